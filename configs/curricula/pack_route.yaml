@@ -1,0 +1,32 @@
+# Trains on the rows of --tasks. The weight moves from finding a valid plan to finding a short one.
+val: &tasks [{env: pack_route}]
+
+warmstart:
+  tasks: *tasks
+  steps: 100
+  learning_rate: 8e-4
+
+phase1:
+  tasks: *tasks
+  steps: 100
+  learning_rate: 1e-4
+  rewards: {structure: {weight: 0.5}, routing: {weight: 1}, plan_grade: {weight: 0.5}}
+
+phase2:
+  tasks: *tasks
+  steps: 100
+  learning_rate: 5e-5
+  rewards: &balanced {structure: {weight: 0.5}, routing: {weight: 1}, plan_grade: {weight: 1}}
+
+phase3:
+  tasks: *tasks
+  steps: 100
+  learning_rate: 5e-5
+  group_size: 6
+  rewards: *balanced
+
+phase4:
+  tasks: *tasks
+  steps: 100
+  learning_rate: 5e-5
+  rewards: {structure: {weight: 0.5}, routing: {weight: 1}, plan_grade: {weight: 2}}

@@ -1,0 +1,12 @@
+# For one or more GPUs. If memory runs out, lower micro_batch or val_batch.
+model: Qwen/Qwen2.5-1.5B-Instruct
+precision: auto
+lora_rank: 16
+rate_factor: 0.25
+warmstart_batch: 4
+tasks_per_step: 4
+micro_batch: 4
+gradient_checkpointing: true
+val_tasks: 100
+val_batch: 50
+save_steps: 20

@@ -1,0 +1,165 @@
+"""The contract between an environment and all that plays it.
+
+task ──► episode ◄──► policy ──► transcript
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from random import Random
+from types import MappingProxyType
+from typing import Any, Generic, Literal, Protocol, TypeVar
+
+from pydantic import Field
+
+from dispatchlab.envs.transcript import Facts, Message, Transcript
+from dispatchlab.errors import InputError, unknown
+from dispatchlab.files import Record
+
+Split = Literal["train", "val", "test"]
+
+
+class Task(Record):
+    """Immutable data. It may hold an answer key, which its episode must never show."""
+
+    id: str = Field(min_length=1)
+
+    @property
+    def family(self) -> str:
+        """Tasks cut from the same material share this, and are never split between train and val."""
+        return self.id
+
+
+TaskT = TypeVar("TaskT", bound=Task)
+ViewT = TypeVar("ViewT", covariant=True)
+
+
+class Episode(Protocol[ViewT]):
+    """One play of one task. Whatever a policy writes, an episode never raises and always ends."""
+
+    def opening(self) -> Sequence[Message]:
+        """The prompt."""
+
+    def view(self) -> ViewT:
+        """What the messages so far have shown, as typed data, so that scripts parse no prompts."""
+
+    def step(self, reply: str) -> str | None:
+        """Carry out a reply. Return the next observation, or `None` at the end."""
+
+    def finish(self) -> Facts:
+        """Play whatever is left idle, and say what happened."""
+
+
+@dataclass(frozen=True)
+class Situation(Generic[ViewT]):
+    """All that a policy may know of an episode that waits for its reply."""
+
+    slot: int
+    """The episode's place in its batch, the same from its first reply to its last."""
+    task_id: str
+    messages: tuple[Message, ...]
+    view: ViewT
+
+    @property
+    def replies_given(self) -> int:
+        return sum(message["role"] == "assistant" for message in self.messages)
+
+    def random(self) -> Random:
+        """Chance that repeats on every run, whatever else is in the batch."""
+        return Random(f"{self.task_id}/{self.replies_given}")
+
+
+class Policy(Protocol):
+    def reply(self, situations: Sequence[Situation[Any]]) -> Sequence[str | None]:
+        """One reply for each situation. `None` gives up, and the rest of that episode is played idle."""
+
+
+@dataclass(frozen=True)
+class Script:
+    """A policy that answers each situation by itself."""
+
+    answer: Callable[[Situation[Any]], str | None]
+
+    def reply(self, situations: Sequence[Situation[Any]]) -> list[str | None]:
+        return [self.answer(situation) for situation in situations]
+
+
+@dataclass(frozen=True)
+class Exploit:
+    """A way to cheat, which must earn less than honest work."""
+
+    policy: Policy
+    blind: bool = False
+    """It reads nothing of the task."""
+
+
+class Environment(ABC, Generic[TaskT]):
+    """A kind of task. Set the attributes and write `start`; override the rest where it applies."""
+
+    name: str
+    task_type: type[TaskT]
+    modes: tuple[str, ...]
+    """The ways to play, the default first."""
+    policies: Mapping[str, Policy]
+    """`idle` and `random`; also `reference` and baselines where there are any."""
+    tiers: tuple[str, ...] = ()
+    """The levels that `generate` knows."""
+    exploits: Mapping[str, Exploit] = MappingProxyType({})
+
+    @abstractmethod
+    def start(self, task: TaskT, mode: str) -> Episode[Any]:
+        """A fresh episode."""
+
+    def generate(self, tier: str, task_id: str, random: Random) -> TaskT:
+        """Draw a task of one of `tiers`, with `random` as the only source of chance."""
+        raise NotImplementedError
+
+    def named(self, tier: str) -> TaskT:
+        """The tier's one fixed scenario, which training never draws."""
+        raise InputError(f"{self.name} has no named scenarios")
+
+    def teacher(self, task: TaskT) -> Policy | None:
+        """The policy that a warm start imitates on this task."""
+        return self.policies.get("reference")
+
+    def to_answer(self, transcript: Transcript) -> dict[str, Any]:
+        """The fields, beside `id`, that hold this play in an answers file."""
+        return {"replies": transcript.replies}
+
+    def from_answer(self, fields: Mapping[str, Any]) -> list[str] | None:
+        """The replies for an answer in this environment's own form, or `None` if it is in no such form."""
+        return None
+
+    def notice(self, task: TaskT) -> str | None:
+        """Terms of use to tell whoever loads this task."""
+        return None
+
+    def task(self, tier: str, split: Split, index: int, seed: int = 0) -> TaskT:
+        """A generated task: a pure function of the arguments."""
+        tier = self.resolve_tier(tier)
+        task_id = f"{self.name}-{tier}-{split}-s{seed}-{index}"
+        # Random hashes a string with SHA-512, so neighbouring seeds and the splits share nothing.
+        return self.generate(tier, task_id, Random(task_id))
+
+    def resolve_tier(self, name: str) -> str:
+        if not self.tiers:
+            raise InputError(f"{self.name} has no task generator; name a file of tasks with --tasks")
+        tier = name.lower().removeprefix("task-")
+        if tier not in self.tiers:
+            raise InputError(unknown(f"{self.name} tier", name, self.tiers))
+        return tier
+
+    def resolve_mode(self, name: str | None) -> str:
+        mode = self.modes[0] if name is None else name.lower().replace("-", "_")
+        if mode not in self.modes:
+            raise InputError(unknown(f"{self.name} mode", mode, self.modes))
+        return mode
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A task with its environment and mode: all it takes to start an episode. A batch may mix them."""
+
+    environment: Environment[Any]
+    task: Task
+    mode: str

@@ -1,0 +1,58 @@
+"""The one episode loop, for training, evaluation and grading alike."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dispatchlab.envs.base import Policy, Problem, Situation
+from dispatchlab.envs.transcript import Message, Transcript
+
+
+class Conversation:
+    """An episode together with the messages that it has exchanged."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self._episode = problem.environment.start(problem.task, problem.mode)
+        self._messages = list(self._episode.opening())
+        self.open = True
+
+    def situation(self, slot: int) -> Situation[Any]:
+        return Situation(slot, self._problem.task.id, tuple(self._messages), self._episode.view())
+
+    def advance(self, reply: str | None) -> None:
+        if reply is not None:
+            self._messages.append(Message(role="assistant", content=reply))
+            if (observation := self._episode.step(reply)) is not None:
+                self._messages.append(Message(role="user", content=observation))
+                return
+        self.open = False
+
+    def finish(self) -> Transcript:
+        problem = self._problem
+        return Transcript(problem.task.id, problem.mode, tuple(self._messages), self._episode.finish())
+
+
+def play(problems: Sequence[Problem], policy: Policy) -> list[Transcript]:
+    """Play the problems side by side, asking the policy once a round for all that are still open."""
+    conversations = [Conversation(problem) for problem in problems]
+    while situations := [each.situation(slot) for slot, each in enumerate(conversations) if each.open]:
+        for situation, reply in zip(situations, policy.reply(situations), strict=True):
+            conversations[situation.slot].advance(reply)
+    return [conversation.finish() for conversation in conversations]
+
+
+@dataclass(frozen=True)
+class Replay:
+    """A policy that gives saved replies, by task id, until they run out."""
+
+    replies: Mapping[str, Sequence[str]]
+
+    def reply(self, situations: Sequence[Situation[Any]]) -> list[str | None]:
+        return [next(iter(self.replies[each.task_id][each.replies_given :]), None) for each in situations]
+
+
+def demonstrate(problem: Problem) -> Transcript | None:
+    """The teacher's play of a problem, if it has a teacher."""
+    teacher = problem.environment.teacher(problem.task)
+    return None if teacher is None else play([problem], teacher)[0]

@@ -1,0 +1,34 @@
+"""A plan's form in a reply."""
+
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from dispatchlab.envs.pack_route.task import Plan
+from dispatchlab.envs.replies import WRONG_SHAPE_CREDIT, find_json, partial_credit, to_json
+from dispatchlab.envs.transcript import TurnForm
+
+_PLAN: TypeAdapter[Plan] = TypeAdapter(Plan)
+
+
+def read_plan(value: Any) -> Plan | None:
+    """A list of vans, bare or under `vans`; `None` for anything else."""
+    try:
+        plan = _PLAN.validate_python(value.get("vans") if isinstance(value, dict) else value)
+    except ValidationError:
+        return None
+    # An entry such as {"stops": [...]} is a misspelt van, not an empty one.
+    return None if any(van.model_extra and "route" not in van.model_fields_set for van in plan) else plan
+
+
+def parse_plan(reply: str) -> tuple[Plan | None, TurnForm]:
+    payload = find_json(reply)
+    if payload is None:
+        return None, TurnForm(partial_credit(reply, ('"route"', '"parcels"', "]}")), concise=False)
+    plan = read_plan(payload.value)
+    return plan, TurnForm(WRONG_SHAPE_CREDIT if plan is None else 1.0, payload.concise)
+
+
+def write_plan(plan: Plan) -> str:
+    """Without the empty parcel lists, which only cost tokens."""
+    return to_json([{"route": van.route} | ({"parcels": van.parcels} if van.parcels else {}) for van in plan])

@@ -1,0 +1,34 @@
+"""Shipment crises: reroute delayed freight, decide what comes first, and tell customers the truth."""
+
+from random import Random
+from types import MappingProxyType
+
+from dispatchlab.envs.base import Environment
+from dispatchlab.envs.shipment import generator
+from dispatchlab.envs.shipment.episode import ShipmentEpisode
+from dispatchlab.envs.shipment.exploits import EXPLOITS
+from dispatchlab.envs.shipment.named import NAMED
+from dispatchlab.envs.shipment.policies import idle, random_play, reference, scripted
+from dispatchlab.envs.shipment.task import ShipmentTask
+
+__all__ = ["ShipmentEnvironment"]
+
+
+class ShipmentEnvironment(Environment[ShipmentTask]):
+    name = "shipment"
+    task_type = ShipmentTask
+    modes = ("turns", "one_shot")
+    tiers = tuple(generator.TIERS)
+    policies = MappingProxyType(
+        {"reference": scripted(reference), "idle": scripted(idle), "random": scripted(random_play)}
+    )
+    exploits = EXPLOITS
+
+    def start(self, task: ShipmentTask, mode: str) -> ShipmentEpisode:
+        return ShipmentEpisode(task, one_shot=mode == "one_shot")
+
+    def generate(self, tier: str, task_id: str, random: Random) -> ShipmentTask:
+        return generator.generate(tier, task_id, random)
+
+    def named(self, tier: str) -> ShipmentTask:
+        return NAMED[self.resolve_tier(tier)]

@@ -1,0 +1,102 @@
+"""The six actions, and their form in a reply."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+
+from dispatchlab.envs.replies import WRONG_SHAPE_CREDIT, find_json, partial_credit, to_json
+from dispatchlab.envs.shipment.network import MAX_PRIORITY
+
+MAX_MESSAGE_CHARS = 1_000
+_KEYWORDS = ("action_type", "get_network_status", "end_turn", "reroute_shipment", "shipment_id")
+_END_TURN = re.compile(r'"action_type"\s*:\s*"end_turn"')
+
+# An id that is missing or no string names nothing. It meets the rules' penalty, not the milder one for form.
+Id = Annotated[str, BeforeValidator(lambda value: value if isinstance(value, str) else "")]
+
+
+class _Action(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class GetStatus(_Action):
+    action_type: Literal["get_network_status"] = "get_network_status"
+
+
+class Reroute(_Action):
+    action_type: Literal["reroute_shipment"] = "reroute_shipment"
+    shipment_id: Id = ""
+    new_route: Id = ""
+    new_carrier: str | None = None
+    reason: str | None = None
+
+
+class SetPriority(_Action):
+    action_type: Literal["set_priority"] = "set_priority"
+    priority_ids: tuple[str, ...] = Field(max_length=MAX_PRIORITY)
+
+
+class Communicate(_Action):
+    action_type: Literal["communicate_eta"] = "communicate_eta"
+    shipment_id: Id = ""
+    message: str = Field(max_length=MAX_MESSAGE_CHARS)
+
+
+class Escalate(_Action):
+    action_type: Literal["escalate"] = "escalate"
+    shipment_id: Id = ""
+    reason: str | None = None
+
+
+class EndTurn(_Action):
+    action_type: Literal["end_turn"] = "end_turn"
+
+
+Action = GetStatus | Reroute | SetPriority | Communicate | Escalate | EndTurn
+_ACTION: TypeAdapter[Action] = TypeAdapter(Annotated[Action, Field(discriminator="action_type")])
+
+
+@dataclass(frozen=True)
+class Malformed:
+    """What stood in an action's place. `problem` never quotes the reply, since it goes into a prompt."""
+
+    problem: str
+
+
+@dataclass(frozen=True)
+class Reply:
+    actions: tuple[Action | Malformed, ...]
+    """Never empty, so that each reply uses up part of the turn."""
+    syntax: float
+    concise: bool
+    end_turns: int
+    """As written, whether or not they are run."""
+
+
+def parse_reply(text: str) -> Reply:
+    written_end_turns = len(_END_TURN.findall(text))
+    payload = find_json(text)
+    if payload is None:
+        problem = Malformed("reply with a JSON array of actions")
+        return Reply((problem,), partial_credit(text, _KEYWORDS), False, written_end_turns)
+    items = payload.value if isinstance(payload.value, list) else [payload.value]
+    actions = tuple(map(_parse_action, items)) or (Malformed("no actions"),)
+    syntax = WRONG_SHAPE_CREDIT if any(isinstance(action, Malformed) for action in actions) else 1.0
+    end_turns = max(written_end_turns, sum(isinstance(action, EndTurn) for action in actions))
+    return Reply(actions, syntax, payload.concise, end_turns)
+
+
+def _parse_action(item: Any) -> Action | Malformed:
+    try:
+        return _ACTION.validate_python(item)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        location = problem["loc"]
+        return Malformed(f"{location[1]}: {problem['msg']}" if len(location) > 1 else "unknown action_type")
+
+
+def write_reply(actions: Iterable[Action]) -> str:
+    return to_json([action.model_dump(exclude_none=True) for action in actions])

@@ -1,0 +1,114 @@
+"""One crisis from its first turn to its last, in typed actions."""
+
+from dispatchlab.envs.shipment.actions import Communicate, Escalate, Reroute, SetPriority
+from dispatchlab.envs.shipment.network import Network, opening_network, roads_at
+from dispatchlab.envs.shipment.task import ShipmentTask
+from dispatchlab.envs.transcript import CustomerMessage, Fault, Truth
+
+Move = Reroute | SetPriority | Escalate
+
+
+def carry_out(network: Network, move: Move) -> Network:
+    """The network after a move that the rules accept."""
+    if isinstance(move, SetPriority):
+        return network.prioritise(frozenset(move.priority_ids))
+    load = network.loads[move.shipment_id]
+    if isinstance(move, Escalate):
+        return network.escalate(load)
+    return network.reroute(load, network.roads[move.new_route], move.new_carrier or load.carrier)
+
+
+class Shift:
+    def __init__(self, task: ShipmentTask) -> None:
+        self.task = task
+        self.network = opening_network(task)
+        self.idle = self.network
+        """The network as it would be had the agent done nothing."""
+        self.affected = self._in_trouble()
+        self.over = False
+        self.told: dict[str, int] = {}
+        """Each shipment's ETA when its customer was last written to."""
+        self.last_messages: dict[str, CustomerMessage] = {}
+        self._faults: list[Fault] = []
+        self._drafts: dict[str, str] = {}
+        self._priority_set = False
+
+    @property
+    def faults(self) -> list[Fault]:
+        # Who is affected is settled only at the end, so needless first messages are counted last.
+        return self._faults + [Fault.SPAM_MESSAGE] * len(self.told.keys() - self.affected)
+
+    def move(self, move: Move) -> str | None:
+        """Carry out a move, or say why it is refused."""
+        if refusal := self._refusal(move):
+            reason, fault = refusal
+            self._faults.append(fault)
+            return reason
+        after = carry_out(self.network, move)
+        if flaw := self._flaw(move, after):
+            self._faults.append(flaw)
+        self.network = after
+        self._priority_set |= isinstance(move, SetPriority)
+        return None
+
+    def communicate(self, action: Communicate) -> str | None:
+        """Send a message, or say why it is refused."""
+        load = self.network.loads.get(action.shipment_id)
+        if load is None:
+            self._faults.append(Fault.SPAM_MESSAGE)
+            return "unknown shipment"
+        eta = self.network.eta(load)
+        if load.id in self.told and (self.told[load.id] == eta or load.id not in self.affected):
+            self._faults.append(Fault.SPAM_MESSAGE)
+        self.told[load.id] = eta
+        self._drafts[load.id] = action.message
+        return None
+
+    def end_turn(self) -> None:
+        network = self.network
+        for shipment_id, text in self._drafts.items():
+            load = network.loads[shipment_id]
+            truth = Truth(network.now, network.eta(load), frozenset(self.task.causes(load.booking)))
+            self.last_messages[shipment_id] = CustomerMessage(text, truth)
+        self._drafts, self._priority_set = {}, False
+        self.over = network.turns_left == 0
+        if not self.over:
+            roads = roads_at(self.task, network.turn + 1)
+            self.network, self.idle = network.next_turn(roads), self.idle.next_turn(roads)
+            self.affected |= self._in_trouble()
+
+    def _in_trouble(self) -> frozenset[str]:
+        idle = self.idle
+        return frozenset(load.id for load in idle.loads.values() if idle.delay(load) or idle.buffer(load) < 0)
+
+    def _refusal(self, move: Move) -> tuple[str, Fault] | None:
+        network = self.network
+        if isinstance(move, SetPriority):
+            return None if network.loads.keys() >= {*move.priority_ids} else ("unknown shipment", Fault.NO_EFFECT)
+        load = network.loads.get(move.shipment_id)
+        if load is None:
+            return "unknown shipment", Fault.INVALID_ROUTE if isinstance(move, Reroute) else Fault.NO_EFFECT
+        if isinstance(move, Reroute):
+            # A congested route is not refused: that would show the good one to a script that tries them all.
+            if all(road.id != move.new_route for road in network.lane(load)):
+                return "no such route in its lane", Fault.INVALID_ROUTE
+            if move.new_carrier and move.new_carrier not in network.carriers:
+                return "unknown carrier", Fault.NO_EFFECT
+        return ("already escalated", Fault.NO_EFFECT) if load.escalated else None
+
+    def _flaw(self, move: Move, after: Network) -> Fault | None:
+        before = self.network
+        match move:
+            case Reroute(shipment_id=key):
+                old, new = before.loads[key], after.loads[key]
+                # Priority is left aside: a route is no worse for the shipment having been first in a queue.
+                sooner = after.eta(new, overtakes=0) < before.eta(old, overtakes=0)
+                only_changed_carrier = sooner and new.route == old.route
+                if after.queued(new) and not only_changed_carrier:
+                    return Fault.CONGESTED_ROUTE
+                return None if sooner else Fault.NO_EFFECT
+            case SetPriority():
+                helps = any(after.eta(load) < before.eta(load) for load in after.loads.values())
+                return None if helps and not self._priority_set else Fault.NO_EFFECT
+            case Escalate():
+                return None

@@ -1,0 +1,81 @@
+"""Tasks and answers on disk, and tasks on the Hugging Face Hub."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from dispatchlab.envs.base import Environment, Task, TaskT
+from dispatchlab.envs.transcript import Transcript
+from dispatchlab.errors import InputError
+from dispatchlab.files import read_jsonl, validate, write_jsonl
+
+_DATA_SET = re.compile(r"(?P<name>[^:]+)(?::(?P<config>[\w.-]*)(?::(?P<split>[\w.-]+))?)?")
+_HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+(?<!\.jsonl)(?<!\.json)(?<!\.csv)(?<!\.txt)")
+
+
+def load_tasks(environment: Environment[TaskT], source: str, default_split: str = "test") -> list[TaskT]:
+    """Read a JSONL file, or a data set as `HUB_ID[:CONFIG[:SPLIT]]`; a folder may stand for `HUB_ID`."""
+    tasks: dict[str, TaskT] = {}
+    for place, row in _rows(source, default_split):
+        task = validate(environment.task_type, row, f"{place}, as a {environment.name} task")
+        if tasks.setdefault(task.id, task) is not task:
+            raise InputError(f"{place}: the id {task.id!r} is used twice")
+    if not tasks:
+        raise InputError(f"{source}: holds no tasks")
+    return list(tasks.values())
+
+
+def _rows(source: str, default_split: str) -> Iterator[tuple[str, Any]]:
+    parts = _DATA_SET.fullmatch(source)
+    if parts and not Path(source).is_file() and (Path(parts["name"]).is_dir() or _HUB_ID.fullmatch(parts["name"])):
+        return _data_set_rows(source, parts["name"], parts["config"] or None, parts["split"] or default_split)
+    return read_jsonl(Path(source))
+
+
+def _data_set_rows(source: str, name: str, config: str | None, split: str) -> Iterator[tuple[str, Any]]:
+    try:
+        import datasets
+    except ImportError as error:
+        raise InputError(f"{source}: not a file, and reading a data set needs the extra `train`") from error
+    try:
+        rows = datasets.load_dataset(name, config, split=split)
+    except (OSError, ValueError, datasets.exceptions.DatasetsError) as error:
+        raise InputError(f"{source}: not a file, and not a data set that can be loaded: {error}") from error
+    return ((f"{source}, row {number}", row) for number, row in enumerate(rows, start=1))
+
+
+def save_tasks(path: Path, tasks: Iterable[Task]) -> None:
+    write_jsonl(path, (task.model_dump(mode="json", exclude_none=True) for task in tasks))
+
+
+def save_answers(path: Path, environment: Environment[Any], transcripts: Iterable[Transcript]) -> None:
+    write_jsonl(path, ({"id": each.task_id, "mode": each.mode, **environment.to_answer(each)} for each in transcripts))
+
+
+def load_answers(
+    path: Path, environment: Environment[Any], tasks: Sequence[Task]
+) -> tuple[dict[str, list[str]], dict[str, str]]:
+    """The replies for every task, and the mode of each answer that names one."""
+    known = {task.id for task in tasks}
+    replies: dict[str, list[str]] = {}
+    modes: dict[str, str] = {}
+    for place, row in read_jsonl(path):
+        task_id = row.get("id") if isinstance(row, dict) else None
+        if not isinstance(task_id, str):
+            raise InputError(f"{place}: an answer must be an object with an `id` in quotes")
+        if task_id not in known:
+            raise InputError(f"{place}: no task has the id {task_id!r}")
+        if task_id in replies:
+            raise InputError(f"{place}: {task_id!r} is answered twice")
+        texts = row["replies"] if "replies" in row else environment.from_answer(row)
+        if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
+            raise InputError(f"{place}: `replies` must be a list of strings")
+        if row.get("mode") not in (None, *environment.modes):
+            raise InputError(f"{place}: `mode` must be one of {', '.join(environment.modes)}")
+        replies[task_id] = texts
+        if row.get("mode"):
+            modes[task_id] = row["mode"]
+    if missing := [task.id for task in tasks if task.id not in replies]:
+        raise InputError(f"{path}: no answer for {missing[0]!r} ({len(missing)} of {len(tasks)} are missing)")
+    return replies, modes

@@ -1,0 +1,84 @@
+"""What an episode leaves behind: its messages, and the typed facts that the rewards read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Literal, TypedDict
+
+
+class Message(TypedDict):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+class Fault(StrEnum):
+    """A mistake that a reward may charge for. Each value is the name of its penalty in a curriculum."""
+
+    DUPLICATE_END_TURN = "duplicate_end_turn"
+    REPEATED_STATUS = "repeated_status"
+    CONGESTED_ROUTE = "congested_route"
+    INVALID_ROUTE = "invalid_route"
+    NO_EFFECT = "no_effect"
+    SPAM_MESSAGE = "spam_message"
+
+
+@dataclass(frozen=True)
+class TurnForm:
+    """How well one turn was written. `None` marks a rule that the environment doesn't have."""
+
+    syntax: float
+    """1 if every reply was well formed, else the partial credit of the worst."""
+    concise: bool
+    opened: bool | None = None
+    closed: bool | None = None
+
+
+@dataclass(frozen=True)
+class Truth:
+    """What a customer could rightly be told. Times are minutes since a Monday's midnight."""
+
+    now: int
+    eta: int
+    causes: frozenset[str]
+
+
+@dataclass(frozen=True)
+class CustomerMessage:
+    text: str
+    truth: Truth
+
+
+@dataclass(frozen=True)
+class Outcome:
+    score: float
+    """From 0 to 1, where 1 is as good as the best known plan."""
+    valid: bool = True
+    """False for a plan that can't be carried out, whatever partial score it has."""
+    metrics: Mapping[str, float | bool | None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Facts:
+    outcome: Outcome
+    forms: tuple[TurnForm, ...] = ()
+    """One for each turn that the policy wrote in."""
+    faults: tuple[Fault, ...] = ()
+    progress: float | None = None
+    """The share of the possible routing work that was done."""
+    customers: Mapping[str, CustomerMessage | None] | None = None
+    """The last message to each customer who is owed one; `None` where there are no customers."""
+    turns: int = 1
+    items: int = 1
+    """`turns` and `items` size the task. Penalties are divided by them, since no policy can change them."""
+
+
+@dataclass(frozen=True)
+class Transcript:
+    task_id: str
+    mode: str
+    messages: tuple[Message, ...]
+    facts: Facts
+
+    @property
+    def replies(self) -> list[str]:
+        return [message["content"] for message in self.messages if message["role"] == "assistant"]

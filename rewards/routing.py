@@ -1,0 +1,22 @@
+"""Pays for the share of the possible routing work that was done."""
+
+from pydantic import NonNegativeFloat
+
+from dispatchlab.envs.transcript import Transcript
+from dispatchlab.rewards.base import Penalties, Reward
+
+
+class RoutingPenalties(Penalties):
+    congested_route: NonNegativeFloat = 0.6
+    invalid_route: NonNegativeFloat = 0.8
+    no_effect: NonNegativeFloat = 0.05
+
+
+class Routing(Reward):
+    penalties: RoutingPenalties = RoutingPenalties()
+
+    def __call__(self, transcript: Transcript) -> float | None:
+        facts = transcript.facts
+        if facts.progress is None:
+            return None
+        return facts.progress - self.penalties.charge(facts.faults) / facts.items

@@ -1,0 +1,1 @@
+"""Fine-tune language models with GRPO to do logistics work."""

@@ -1,0 +1,33 @@
+"""The command line. torch is imported only once a model is needed."""
+
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from dispatchlab.cli import playing, training
+from dispatchlab.cli.output import note
+from dispatchlab.errors import InputError, TrainingError
+
+__all__ = ["main"]
+
+app = typer.Typer(
+    help="Fine-tune language models with GRPO to do logistics work.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("train")(training.train)
+app.command("tasks")(playing.write_tasks)
+app.command("solve")(playing.solve)
+app.command("grade")(playing.grade)
+app.command("eval")(playing.evaluate_policy)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="dispatchlab")
+    except (InputError, TrainingError) as error:
+        note(f"error: {error}")
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,26 @@
+"""Results go to stdout, and all else to stderr."""
+
+import json
+import sys
+
+from dispatchlab.evaluation import Evaluation
+from dispatchlab.terminal import printable
+
+_MOST_ROWS = 20
+
+
+def note(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def print_evaluation(evaluation: Evaluation, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(evaluation.to_json()))
+        return
+    count = len(evaluation.transcripts)
+    for transcript in evaluation.transcripts if count <= _MOST_ROWS else ():
+        outcome = transcript.facts.outcome
+        print(f"{outcome.score:.4f}  {printable(transcript.task_id)}{'' if outcome.valid else '  (invalid)'}")
+    low, high = evaluation.ci95
+    print(f"score {evaluation.score:.4f}  (95% interval {low:.3f} to {high:.3f}, n = {count})")
+    print("rewards: " + ", ".join(f"{name} {value:.3f}" for name, value in evaluation.rewards.items()))

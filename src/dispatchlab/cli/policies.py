@@ -1,0 +1,43 @@
+"""Turning a policy's name into a policy."""
+
+import os
+from collections.abc import Sequence
+from importlib.util import find_spec
+
+from dispatchlab.envs import Policy, Problem
+from dispatchlab.errors import InputError, unknown
+from dispatchlab.runs import find_weights
+
+_TRAINING_STACK = ("torch", "transformers", "peft", "trl", "accelerate", "datasets", "wandb")
+
+
+def require_training_stack() -> None:
+    if missing := [name for name in _TRAINING_STACK if find_spec(name) is None]:
+        raise InputError(f'{missing[0]} is not installed. Models need the extra `train`: pip install ".[train]"')
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # read when the Hub client is first imported
+    from transformers.utils import logging
+
+    logging.disable_progress_bar()
+
+
+def find_policy(name: str, problems: Sequence[Problem], max_reply_tokens: int | None) -> Policy:
+    environment = problems[0].environment
+    if name.startswith("model:"):
+        return _model_policy(find_weights(name.removeprefix("model:")), problems, max_reply_tokens)
+    if name not in environment.policies:
+        raise InputError(unknown(f"{environment.name} policy", name, [*environment.policies, "model:HUB_ID|PATH"]))
+    return environment.policies[name]
+
+
+def _model_policy(weights: str, problems: Sequence[Problem], max_reply_tokens: int | None) -> Policy:
+    require_training_stack()
+    from dispatchlab.lm.budget import Budget, fit_budget
+    from dispatchlab.lm.loading import BaseModel, adapter_base
+    from dispatchlab.lm.policy import greedy_policy
+
+    under_adapter = adapter_base(weights)
+    base = BaseModel.open(under_adapter or weights)
+    budget = fit_budget(problems, base, max_reply_tokens)
+    if max_reply_tokens is not None:
+        budget = Budget(max_reply_tokens, base.context)
+    return greedy_policy(base.load("auto", weights if under_adapter else None), base.chat, budget)

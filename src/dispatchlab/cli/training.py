@@ -1,0 +1,65 @@
+"""The `train` command."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from dispatchlab.cli.output import note
+from dispatchlab.cli.policies import require_training_stack
+from dispatchlab.config import load_curriculum, load_profile
+from dispatchlab.errors import TrainingError
+from dispatchlab.train.run_plan import Request, plan_run
+
+_TASKS = "FILE|HUB_ID[:CONFIG[:SPLIT]]"
+
+
+def train(
+    phase: Annotated[str, Option(metavar="1..4|all", help="Missing earlier stages are trained first.")] = "all",
+    curriculum: Annotated[str, Option(metavar="NAME|FILE", help="What to learn.")] = "shipment",
+    profile: Annotated[
+        str | None, Option(metavar="NAME|FILE", help="What to learn on. By default cpu or gpu, by the hardware.")
+    ] = None,
+    model: Annotated[str | None, Option(metavar="HUB_ID|PATH", help="In place of the profile's model.")] = None,
+    tasks: Annotated[str | None, Option(metavar=_TASKS, help="Train on these, not on generated tasks.")] = None,
+    eval_tasks: Annotated[str | None, Option(metavar=_TASKS, help="Score each stage on these.")] = None,
+    output_dir: Annotated[Path | None, Option(help="By default runs/<curriculum>-<model>.")] = None,
+    max_steps: Annotated[int | None, Option(min=1, help="Caps every stage.")] = None,
+    save_steps: Annotated[int | None, Option(min=1, help="Steps between checkpoints.")] = None,
+    init_from: Annotated[
+        str | None, Option(metavar="base|PATH", help="Start the phase from here, and skip the stages before it.")
+    ] = None,
+    restart: Annotated[bool, Option("--restart", help="Begin again. The old stages are moved aside.")] = False,
+    overrides: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a key of the curriculum or profile.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check everything and print the plan.")] = False,
+) -> None:
+    """Train a warm start and four GRPO phases. The same command goes on where it stopped."""
+    flags = {"model": model, "save_steps": save_steps}
+    settings = [*(overrides or ()), *(f"{key}={json.dumps(value)}" for key, value in flags.items() if value is not None)]
+    what = load_curriculum(curriculum, settings)
+    where = load_profile(profile or _pick_profile(), settings)
+    if Path(where.model).is_dir():  # an adapter names its base model, and must find it from any directory
+        where = where.model_copy(update={"model": str(Path(where.model).resolve())})
+    plan = plan_run(Request(what, where, phase, tasks, eval_tasks, output_dir, max_steps, init_from, restart))
+    require_training_stack()
+    from dispatchlab.train.curriculum_run import run_curriculum
+
+    try:
+        run_curriculum(plan, dry_run)
+    except KeyboardInterrupt:
+        note("Interrupted. The same command, without --restart, goes on from the last checkpoint.")
+        raise Exit(130) from None
+    except OSError as error:
+        raise TrainingError(f"{error}. The last whole checkpoint in {plan.run.path} is unharmed.") from error
+
+
+def _pick_profile() -> str:
+    require_training_stack()
+    from dispatchlab.lm.hardware import has_gpu
+
+    profile = "gpu" if has_gpu() else "cpu"
+    note(f"Using the profile {profile}, since {'a' if has_gpu() else 'no'} GPU was found.")
+    return profile

@@ -1,0 +1,24 @@
+"""What this machine computes well in."""
+
+import torch
+
+from dispatchlab.config import Precision
+from dispatchlab.errors import InputError
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+def has_gpu() -> bool:
+    return torch.cuda.is_available()
+
+
+def resolve_precision(precision: Precision) -> Precision:
+    if has_gpu():
+        native_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
+        if precision == "bf16" and not native_bf16:
+            raise InputError("precision: this GPU has no bf16; use fp16 or auto")
+        return precision if precision != "auto" else "bf16" if native_bf16 else "fp16"
+    if precision == "fp16":
+        raise InputError("precision: fp16 needs a GPU; use fp32, bf16 or auto")
+    # Without these instructions bf16 is emulated, at about a 24th of the speed of fp32.
+    return precision if precision != "auto" else "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"

@@ -1,0 +1,50 @@
+"""A language model as a policy."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from dispatchlab.envs import Situation
+from dispatchlab.errors import InputError
+from dispatchlab.lm.budget import Budget
+from dispatchlab.lm.chat import ChatFormat, Tokens
+from dispatchlab.lm.sampling import FlatSampler, Request, Sampler
+
+
+class ModelPolicy:
+    """It gives up on an episode once a reply was cut off or the budget is spent."""
+
+    def __init__(self, sampler: Sampler, chat: ChatFormat, budget: Budget, seed: str = "") -> None:
+        self._sampler = sampler
+        self._chat = chat
+        self._budget = budget
+        self._seed = seed
+        self.tokens: dict[int, Tokens] = {}
+        """Each slot's latest episode, up to its last sampled token."""
+
+    def reply(self, situations: Sequence[Situation[Any]]) -> list[str | None]:
+        requests = [request for situation in situations if (request := self._request(situation))]
+        replies = {}
+        for request, sample in zip(requests, self._sampler.sample(requests) if requests else (), strict=True):
+            tokens = self.tokens[request.slot]
+            tokens.add_context(request.context[len(tokens.ids) :])
+            tokens.add_reply(sample.ids, sample.logprobs)
+            replies[request.slot] = self._chat.text(sample.ids)
+        return [replies.get(situation.slot) for situation in situations]
+
+    def _request(self, situation: Situation[Any]) -> Request | None:
+        if situation.replies_given == 0:
+            self.tokens[situation.slot] = Tokens()
+        ids = self.tokens[situation.slot].ids
+        if ids and ids[-1] not in self._chat.stop_ids:
+            return None
+        context = (*ids, *self._chat.before_reply(ids, situation.messages))
+        room = min(self._budget.reply, self._budget.episode - len(context))
+        if room > 0:
+            return Request(situation.slot, context, room, f"{self._seed}/{situation.task_id}/{situation.slot}")
+        if not ids:
+            raise InputError(f"task {situation.task_id}: its prompt of {len(context)} tokens leaves no room to reply")
+        return None
+
+
+def greedy_policy(model: Any, chat: ChatFormat, budget: Budget) -> ModelPolicy:
+    return ModelPolicy(FlatSampler(model, chat.stop_ids, temperature=0.0), chat, budget)

@@ -1,0 +1,187 @@
+"""Run folders: what each stage stores, and how far it has come."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from dispatchlab.config import PHASES, Curriculum, Profile
+from dispatchlab.errors import InputError
+from dispatchlab.files import Model, Record, parse_json, read_text, validate, write_text
+
+FORMAT_VERSION = 1
+BASE, WARM_START = "base", "warmstart"
+STAGES = (BASE, WARM_START, *PHASES)
+"""`base` trains nothing. It holds the score that the others are compared with."""
+ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
+
+_WHOLE = "complete.json"
+_FREE_TO_CHANGE = {"name", "precision", "micro_batch", "val_batch", "gradient_checkpointing", "save_steps"}
+_WARM_START_KEYS = {"warmstart_batch", "warmstart_step_factor"}
+_PHASE_KEYS = {"tasks_per_step", "step_factor"}
+_TRAINING_KEYS = {"lora_rank", "rate_factor"}
+
+
+class TaskFile(Record):
+    source: str
+    sha256: str
+    """Of the tasks and not of the file, which may be moved or saved again."""
+
+
+class StageConfig(Record):
+    """All that a stage was started with."""
+
+    format_version: Literal[1] = 1
+    stage: str
+    curriculum: Curriculum
+    profile: Profile
+    tasks: TaskFile | None = None
+    eval_tasks: TaskFile | None = None
+    init_from: str | None = None
+    """`base` or an adapter, where the stage didn't start from the one before it."""
+
+    @property
+    def steps(self) -> int:
+        if self.stage == BASE:
+            return 0
+        if self.stage == WARM_START:
+            return round(self.curriculum.warmstart.steps * self.profile.warmstart_step_factor)
+        return max(1, round(self.curriculum.phase(self.stage).steps * self.profile.step_factor))
+
+    def changes_since(self, stored: "StageConfig") -> list[str]:
+        """The settings that forbid going on with the stored stage, by their names on the command line."""
+        old, new = stored._binding(), self._binding()
+        return [f"{key} was {old.get(key)}, now {new.get(key)}" for key in old | new if old.get(key) != new.get(key)]
+
+    def _binding(self) -> dict[str, Any]:
+        unused = {BASE: _WARM_START_KEYS | _PHASE_KEYS | _TRAINING_KEYS, WARM_START: _PHASE_KEYS}
+        ignored = _FREE_TO_CHANGE | unused.get(self.stage, _WARM_START_KEYS) | ({*STAGES} - {self.stage})
+        settings = self.profile.model_dump(mode="json", exclude=ignored)
+        settings |= self.curriculum.model_dump(mode="json", exclude=ignored)
+        for flag, file in (("--tasks", self.tasks), ("--eval-tasks", self.eval_tasks)):
+            settings[flag] = file and f"a set with digest {file.sha256[:12]}"
+        return dict(_flatten(settings | {"--init-from": self.init_from}))
+
+
+def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+class ValScore(Record):
+    score: float
+    ci95: tuple[float, float]
+    episodes: int
+    rewards: dict[str, float]
+
+
+class StageResult(Record):
+    """Written last, so a stage that has one is whole."""
+
+    format_version: Literal[1] = 1
+    steps: int
+    seconds: float
+    val: dict[str, ValScore]
+    ended_early: str | None = None
+
+
+@dataclass(frozen=True)
+class StageFolder:
+    path: Path
+
+    @property
+    def adapter(self) -> Path:
+        return self.path / "adapter"
+
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.jsonl"
+
+    @property
+    def transcripts(self) -> Path:
+        return self.path / "transcripts.jsonl"
+
+    def config(self) -> StageConfig | None:
+        config = _read_stored(StageConfig, self.path / "config.json")
+        # A name with a dot in front is a draft, left by a kill during the stage's first write.
+        if config is None and (self.path.is_file() or any(self.path.glob("[!.]*"))):
+            raise InputError(f"{self.path}: has no config.json, so it is no stage of a run; choose another folder")
+        return config
+
+    def result(self) -> StageResult | None:
+        result = _read_stored(StageResult, self.path / "result.json")
+        if result and result.steps:
+            for name in ADAPTER_FILES:
+                if not (self.adapter / name).is_file():
+                    raise InputError(f"{self.adapter / name}: missing from a finished stage; use --restart")
+        return result
+
+    def last_checkpoint(self) -> tuple[int, Path] | None:
+        """The step and folder of the newest checkpoint that was written to its end."""
+        folders = [marker.parent for marker in self.path.glob(f"checkpoint-*/{_WHOLE}")]
+        steps = {folder.name.removeprefix("checkpoint-"): folder for folder in folders}
+        return max(((int(step), folder) for step, folder in steps.items() if step.isdecimal()), default=None)
+
+    def mark_whole(self, step: int) -> None:
+        write_text(self.path / f"checkpoint-{step}" / _WHOLE, json.dumps({"format_version": FORMAT_VERSION}))
+
+    def begin(self, config: StageConfig) -> None:
+        """Start or reopen the stage. What a shorter run of it had finished is moved aside."""
+        _move_aside(self.path.parent, [self.path / "result.json", self.adapter, self.transcripts])
+        write_text(self.path / "config.json", config.model_dump_json(indent=2) + "\n")
+
+    def finish(self, result: StageResult) -> None:
+        write_text(self.path / "result.json", result.model_dump_json(indent=2) + "\n")
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    def stage(self, name: str) -> StageFolder:
+        return StageFolder(self.path / name)
+
+    def results(self) -> dict[str, StageResult]:
+        return {name: result for name in STAGES if (result := self.stage(name).result())}
+
+    def move_aside(self, stages: list[str]) -> Path | None:
+        # The last stage goes first, so that a kill never leaves one without the stage it grew from.
+        return _move_aside(self.path, [self.stage(name).path for name in reversed(stages)])
+
+
+def find_weights(name: str) -> str:
+    """The newest adapter if `name` is a run or stage folder, and otherwise `name` itself."""
+    path = Path(name).expanduser()
+    stages = [StageFolder(path), *(RunFolder(path).stage(stage) for stage in reversed(STAGES))]
+    for stage in stages:
+        if (stage.adapter / ADAPTER_FILES[1]).is_file():
+            return str(stage.adapter)
+    if any((stage.path / "config.json").is_file() for stage in stages if stage.path.name in STAGES):
+        raise InputError(f"{name}: no stage has finished training yet, so there is no adapter")
+    return str(path) if path.exists() else name
+
+
+def _read_stored(model: type[Model], path: Path) -> Model | None:
+    if not path.is_file():
+        return None
+    data = parse_json(read_text(path), str(path))
+    version = data.get("format_version") if isinstance(data, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(f"{path}: format_version {version} was written by a newer dispatchlab; upgrade to open it")
+    return validate(model, data, str(path))
+
+
+def _move_aside(run: Path, paths: list[Path]) -> Path | None:
+    """Move what exists of `paths` under `previous/`. Nothing is ever deleted."""
+    existing = [path for path in paths if path.exists()]
+    attic = run / "previous" / datetime.now().strftime("%Y%m%d-%H%M%S-%f")
+    for path in existing:
+        target = attic / path.relative_to(run)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        path.rename(target)
+    return attic if existing else None

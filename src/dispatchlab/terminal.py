@@ -1,0 +1,5 @@
+"""Keeping text from files and models from acting on the terminal."""
+
+
+def printable(text: str) -> str:
+    return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)

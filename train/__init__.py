@@ -1,0 +1,1 @@
+"""The curriculum: a warm start, then four phases of GRPO."""

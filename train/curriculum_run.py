@@ -1,0 +1,70 @@
+"""Carrying out a plan: the last checks, then each stage in turn."""
+
+from pathlib import Path
+
+from accelerate import PartialState
+
+from dispatchlab.envs import Problem
+from dispatchlab.errors import InputError
+from dispatchlab.lm.budget import Budget, fit_budget
+from dispatchlab.lm.hardware import has_gpu, resolve_precision
+from dispatchlab.lm.loading import BaseModel, adapter_base
+from dispatchlab.runs import BASE
+from dispatchlab.train.display import Display
+from dispatchlab.train.run_plan import RunPlan, StagePlan
+from dispatchlab.train.stage_run import StageRun, ValSet
+
+
+def run_curriculum(plan: RunPlan, dry_run: bool = False) -> None:
+    state = PartialState(cpu=not has_gpu())
+    display = Display(quiet=not state.is_main_process)
+    if not plan.pending:
+        display.say(f"{plan.run.path} already holds all that was asked for. Use --restart to begin again.")
+        display.results(plan.run.results())
+        return
+    curriculum, profile = plan.stages[0].config.curriculum, plan.stages[0].config.profile
+    precision = resolve_precision(profile.precision)
+    base = BaseModel.open(profile.model)
+
+    def budget(problems: list[Problem]) -> Budget:
+        return fit_budget(problems, base, curriculum.max_reply_tokens, curriculum.max_episode_tokens)
+
+    val = {label: ValSet(problems, budget(problems)) for label, problems in plan.supply.val().items()}
+    streams = {stage.name: plan.supply.stream(stage.name) for stage in plan.pending if stage.name != BASE}
+    training = {name: (stream, budget(stream.sample())) for name, stream in streams.items()}
+    for stage in plan.pending:
+        _check_init_from(stage, plan, base)
+    display.say(f"Training {profile.model} in {precision} on the curriculum {curriculum.name}, in {plan.run.path}")
+    for line in (*plan.notes, *(_describe(stage) for stage in plan.stages if stage.name != BASE)):
+        display.say(line)
+    if dry_run:
+        return
+    state.wait_for_everyone()  # every process has read the folder before one changes it
+    if state.is_main_process and (attic := plan.run.move_aside(plan.outdated)):
+        display.say(f"The stages to be redone were moved to {attic}")
+    state.wait_for_everyone()
+    for stage in plan.pending:
+        StageRun(stage, plan.run.stage(stage.name), base, display).run(training.get(stage.name), val)
+    display.results(plan.run.results())
+    display.say(f"The adapter is in {plan.run.stage(plan.stages[-1].name).adapter}")
+
+
+def _describe(stage: StagePlan) -> str:
+    if stage.finished:
+        return f"  {stage.name}: finished"
+    cap = f" of {stage.config.steps}" if stage.stop_step < stage.config.steps else ""
+    done = f", {stage.steps_done} done" if stage.steps_done else ""
+    return f"  {stage.name}: {stage.stop_step}{cap} steps{done}"
+
+
+def _check_init_from(stage: StagePlan, plan: RunPlan, base: BaseModel) -> None:
+    path = stage.config.init_from
+    if path is None or path == BASE:
+        return
+    trained_on = adapter_base(path)
+    if trained_on is None:
+        raise InputError(f"--init-from {path}: no adapter is there. Name a whole model with --model.")
+    if Path(trained_on).name != Path(base.name).name:
+        raise InputError(f"--init-from {path}: the adapter belongs to {trained_on}, not {base.name}; give --model")
+    if any(Path(path).is_relative_to(plan.run.stage(name).path.resolve()) for name in (stage.name, *plan.outdated)):
+        raise InputError(f"--init-from {path}: this command redoes that stage; choose another --output-dir")

@@ -1,0 +1,80 @@
+"""One phase of GRPO."""
+
+from pathlib import Path
+from typing import Any
+
+from accelerate import PartialState
+from datasets import Dataset
+from transformers import TrainerCallback
+from trl import GRPOConfig, GRPOTrainer
+
+from dispatchlab.config import Phase
+from dispatchlab.lm.budget import Budget
+from dispatchlab.lm.chat import ChatFormat
+from dispatchlab.runs import StageConfig
+from dispatchlab.train.arguments import common_arguments, derive_batch
+from dispatchlab.train.rollouts import Rollouts, reward_function
+from dispatchlab.train.task_supply import Stream
+
+_SOLVED_SCORE = 0.9
+
+
+def phase_trainer(model: Any, chat: ChatFormat, config: StageConfig, stream: Stream, budget: Budget, folder: Path) -> Any:
+    phase, profile = config.curriculum.phase(config.stage), config.profile
+    batch = derive_batch(profile.tasks_per_step, phase.group_size, PartialState().num_processes, profile.micro_batch)
+    rewards = phase.rewards.by_name()
+    rollouts = Rollouts(stream, chat, budget)
+    arguments = GRPOConfig(
+        **common_arguments(config, batch, phase.learning_rate, folder),
+        lr_scheduler_type="constant",
+        num_generations=phase.group_size,
+        temperature=phase.temperature,
+        beta=phase.beta,
+        reward_weights=[reward.weight for reward in rewards.values()],
+        loss_type="dapo",
+        # Scaling by a group's spread would make a slip of form weigh as much as a wrong route.
+        scale_rewards="none",
+        multi_objective_aggregation="sum_then_normalize",
+        # A cut-off episode is scored and trained on, or running into the limit would dodge every penalty.
+        mask_truncated_completions=False,
+        max_completion_length=budget.episode,
+        disable_dropout=True,
+        shuffle_dataset=False,
+    )
+    return GRPOTrainer(
+        model=model,
+        args=arguments,
+        reward_funcs=[reward_function(name, reward) for name, reward in rewards.items()],
+        train_dataset=Dataset.from_dict({"prompt": [str(index) for index in range(config.steps * batch.tasks)]}),
+        processing_class=chat.tokenizer,
+        rollout_func=rollouts,
+        callbacks=[_GroupWatch(rollouts, phase)],
+    )
+
+
+class _GroupWatch(TrainerCallback):
+    """Adds the episodes' own metrics to each step's log, and ends a phase that has stopped teaching."""
+
+    def __init__(self, rollouts: Rollouts, phase: Phase) -> None:
+        self._rollouts = rollouts
+        self._phase = phase
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
+        if "reward" not in logs:
+            return
+        logs.update(self._rollouts.metrics(), tied_groups=logs["frac_reward_zero_std"])
+        state.log_history[-1].update(logs)  # checkpoints keep the history, so the count survives a resume
+        if tie_advice(state.log_history, self._phase):
+            control.should_training_stop = control.should_save = True
+
+
+def tie_advice(history: list[dict[str, Any]], phase: Phase) -> str | None:
+    """Why the phase should end, if its last `max_tied_steps` steps all had nothing to learn from."""
+    steps = [row for row in history if "tied_groups" in row][-phase.max_tied_steps :]
+    if len(steps) < phase.max_tied_steps or any(row["tied_groups"] < 1 for row in steps):
+        return None
+    score = sum(row["score"] for row in steps) / len(steps)
+    tied = f"Every group had equal rewards for {len(steps)} steps, at a score of {score:.2f}"
+    if score >= _SOLVED_SCORE:
+        return f"{tied}: these tasks are solved. Move on to harder ones."
+    return f"{tied}: the model never succeeds. Try a longer warm start, easier tasks or a higher temperature."

@@ -1,0 +1,58 @@
+"""Whole episodes for TRL's `rollout_func`, and reward functions that read their transcripts."""
+
+from collections.abc import Callable, Sequence
+from statistics import fmean
+from typing import Any
+
+from accelerate.utils import gather_object
+
+from dispatchlab.envs import Fault, Transcript, play
+from dispatchlab.errors import TrainingError
+from dispatchlab.lm.budget import Budget
+from dispatchlab.lm.chat import ChatFormat
+from dispatchlab.lm.policy import ModelPolicy
+from dispatchlab.lm.sampling import FlatSampler
+from dispatchlab.rewards import Reward
+from dispatchlab.train.task_supply import Stream
+
+
+class Rollouts:
+    """TRL hands a `rollout_func` no dataset columns, so each "prompt" is an index into the stream."""
+
+    def __init__(self, stream: Stream, chat: ChatFormat, budget: Budget) -> None:
+        self._stream = stream
+        self._chat = chat
+        self._budget = budget
+        self._latest: list[Transcript] = []
+
+    def __call__(self, prompts: list[str], trainer: Any) -> dict[str, list[Any]]:
+        # Each index arrives already repeated once for each member of its group.
+        problems = {prompt: self._stream[int(prompt)] for prompt in dict.fromkeys(prompts)}
+        sampler = FlatSampler(trainer.accelerator.unwrap_model(trainer.model), self._chat.stop_ids, trainer.temperature)
+        seed = f"{self._stream.seed}/{self._stream.stage}/{trainer.state.global_step}/{trainer.args.process_index}"
+        policy = ModelPolicy(sampler, self._chat, self._budget, seed)
+        self._latest = play([problems[prompt] for prompt in prompts], policy)
+        episodes = [(tokens, tokens.written.index(True)) for _, tokens in sorted(policy.tokens.items())]
+        return {
+            "prompt_ids": [tokens.ids[:start] for tokens, start in episodes],
+            "completion_ids": [tokens.ids[start:] for tokens, start in episodes],
+            "logprobs": [tokens.logprobs[start:] for tokens, start in episodes],
+            "env_mask": [list(map(int, tokens.written[start:])) for tokens, start in episodes],
+            "transcript": self._latest,
+        }
+
+    def metrics(self) -> dict[str, float]:
+        """The latest step's mean score, and how often each fault was made, over all processes."""
+        facts = gather_object([(each.facts.outcome.score, each.facts.faults) for each in self._latest])
+        faults = {f"faults/{fault}": fmean(made.count(fault) for _, made in facts) for fault in Fault}
+        return {"score": fmean(score for score, _ in facts), **faults}
+
+
+def reward_function(name: str, reward: Reward) -> Callable[..., list[float | None]]:
+    def score(transcript: Sequence[Transcript] | None = None, **_: Any) -> list[float | None]:
+        if transcript is None:
+            raise TrainingError("the trainer sampled by itself and never ran our rollout_func; check the trl version")
+        return [reward(each) for each in transcript]
+
+    score.__name__ = name  # TRL names the metric after the function
+    return score

@@ -1,0 +1,169 @@
+"""Deciding what a `train` command has to do. It writes nothing and needs no model."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from dispatchlab.config import PHASES, Curriculum, Profile
+from dispatchlab.envs import play
+from dispatchlab.errors import InputError
+from dispatchlab.runs import BASE, STAGES, WARM_START, RunFolder, StageConfig, find_weights
+from dispatchlab.train.task_supply import TaskSupply
+
+
+@dataclass(frozen=True)
+class Request:
+    curriculum: Curriculum
+    profile: Profile
+    phase: str = "all"
+    tasks: str | None = None
+    eval_tasks: str | None = None
+    output_dir: Path | None = None
+    max_steps: int | None = None
+    init_from: str | None = None
+    restart: bool = False
+
+
+@dataclass(frozen=True)
+class StagePlan:
+    config: StageConfig
+    start_adapter: Path | None
+    stop_step: int
+    """`config.steps`, unless `--max-steps` is lower."""
+    steps_done: int
+    finished: bool
+
+    @property
+    def name(self) -> str:
+        return self.config.stage
+
+
+@dataclass(frozen=True)
+class RunPlan:
+    run: RunFolder
+    supply: TaskSupply
+    stages: Sequence[StagePlan]
+    outdated: list[str]
+    """Stages to move aside before training."""
+    notes: list[str]
+
+    @property
+    def pending(self) -> list[StagePlan]:
+        return [stage for stage in self.stages if not stage.finished]
+
+
+def plan_run(request: Request) -> RunPlan:
+    run = _run_folder(request)
+    supply = TaskSupply(request.curriculum, request.profile, request.tasks, request.eval_tasks)
+    asked = _asked_phases(request.phase)
+    configs, notes = _chain(request, run, supply, asked)
+    restart_at = _restart_point(request, run, configs, asked)
+    outdated = [] if restart_at is None else list(STAGES[STAGES.index(restart_at) :])
+    stages, adapter = [], None
+    for config in configs:
+        folder, later = run.stage(config.stage), STAGES[STAGES.index(config.stage) + 1 :]
+        if config.init_from not in (None, BASE):
+            adapter = Path(config.init_from)
+        stop_step = min(config.steps, request.max_steps or config.steps)
+        fresh = config.stage in outdated
+        result, checkpoint = (None, None) if fresh else (folder.result(), folder.last_checkpoint())
+        finished = result is not None and (result.steps >= stop_step or result.ended_early is not None)
+        stages.append(StagePlan(config, adapter, stop_step, checkpoint[0] if checkpoint else 0, finished))
+        if config.stage != BASE:
+            adapter = folder.adapter
+            if not finished:  # whatever grew from this stage's old weights no longer follows from it
+                outdated = [name for name in STAGES if name in outdated or name in later]
+    for stage in stages:
+        if stage.name in PHASES and not stage.finished:
+            _check_rewards(stage.config, supply)
+    missing = [each.name for each in stages if not each.finished and each.name not in (BASE, *asked)]
+    if missing and request.phase != "all":
+        notes.append(f"{asked[0]} builds on stages that are not finished yet, so they are trained first: {', '.join(missing)}.")
+    return RunPlan(run, supply, stages, outdated, [*sorted(supply.notices()), *notes])
+
+
+def _run_folder(request: Request) -> RunFolder:
+    model = re.sub(r"[^\w.-]+", "-", Path(request.profile.model).name)
+    path = request.output_dir or Path("runs") / f"{request.curriculum.name}-{model}"
+    nearest = next(each for each in (path, *path.parents) if each.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{nearest}: is a file, so it can't hold a run")
+    return RunFolder(path)
+
+
+def _asked_phases(phase: str) -> tuple[str, ...]:
+    if phase == "all":
+        return PHASES
+    if f"phase{phase}" not in PHASES:
+        raise InputError(f"--phase {phase}: expected 1, 2, 3, 4 or all")
+    return (f"phase{phase}",)
+
+
+def _chain(
+    request: Request, run: RunFolder, supply: TaskSupply, asked: Sequence[str]
+) -> tuple[list[StageConfig], list[str]]:
+    """The stages that lead up to the last one asked for, in order."""
+    names = list(STAGES[1 : STAGES.index(asked[-1]) + 1])
+    first, init_from = _origin(request, run, names, asked[0])
+    configs = [
+        StageConfig(
+            stage=name,
+            curriculum=request.curriculum,
+            profile=request.profile,
+            tasks=supply.tasks and supply.tasks.fingerprint,
+            eval_tasks=supply.eval_tasks and supply.eval_tasks.fingerprint,
+            init_from=init_from if name == first else None,
+        )
+        for name in (BASE, *names[names.index(first) :])
+    ]
+    if first == WARM_START:
+        teachable = any(each.environment.teacher(each.task) for each in supply.stream(WARM_START).sample())
+        if not (teachable and configs[1].steps):
+            reason = "it has no steps" if teachable else "no training task has a plan to imitate"
+            return [configs[0], *configs[2:]], [f"The warm start is left out: {reason}."]
+    return configs, []
+
+
+def _origin(request: Request, run: RunFolder, names: list[str], first_asked: str) -> tuple[str, str | None]:
+    """The first stage of the chain, and what it starts from if that was chosen, now or in an earlier command."""
+    if request.init_from == BASE:
+        return first_asked, BASE
+    if request.init_from is not None:
+        return first_asked, str(Path(find_weights(request.init_from)).resolve())
+    for name in reversed(names[: names.index(first_asked)] if request.restart else names):
+        stored = run.stage(name).config()
+        if stored and stored.init_from:
+            return name, stored.init_from
+    return WARM_START, None
+
+
+def _restart_point(request: Request, run: RunFolder, configs: list[StageConfig], asked: Sequence[str]) -> str | None:
+    """The first stage that `--restart` redoes. Without the flag, a stage with other settings is refused."""
+    if request.restart and request.phase == "all" and request.init_from is None:
+        return BASE
+    for config in configs:
+        if request.restart and config.stage == asked[0]:
+            return config.stage
+        folder = run.stage(config.stage)
+        stored = folder.config()
+        if stored and (changes := config.changes_since(stored)):
+            if request.restart:
+                return config.stage
+            raise InputError(
+                f"{folder.path}: was started with other settings: {'; '.join(changes[:3])}. "
+                "Choose another --output-dir, or move it aside with --restart."
+            )
+    return None
+
+
+def _check_rewards(config: StageConfig, supply: TaskSupply) -> None:
+    rewards = config.curriculum.phase(config.stage).rewards
+    kinds = {(each.environment.name, each.mode): each for each in supply.stream(config.stage).sample()}
+    for problem in kinds.values():
+        applying = rewards(play([problem], problem.environment.policies["idle"])[0])
+        if not any(rewards.by_name()[name].weight for name in applying):
+            raise InputError(
+                f"curriculum {config.curriculum.name}: {config.stage}.rewards: "
+                f"none with a weight above 0 applies to {problem.environment.name}, so nothing would be learned"
+            )

@@ -1,0 +1,160 @@
+"""Running one stage: train it, keep its adapter, and score that adapter on val."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from accelerate import PartialState
+from accelerate.utils import gather_object, release_memory
+from transformers import PrinterCallback, TrainerCallback, TrainerState
+
+from dispatchlab.envs import Problem
+from dispatchlab.errors import TrainingError
+from dispatchlab.evaluation import Evaluation, evaluate
+from dispatchlab.files import write_jsonl
+from dispatchlab.lm.budget import Budget
+from dispatchlab.lm.loading import BaseModel
+from dispatchlab.lm.policy import greedy_policy
+from dispatchlab.runs import ADAPTER_FILES, BASE, PHASES, WARM_START, StageFolder, StageResult, ValScore
+from dispatchlab.train import trl_compat
+from dispatchlab.train.display import Bar, Display
+from dispatchlab.train.grpo_phase import phase_trainer, tie_advice
+from dispatchlab.train.metrics_log import MetricsLog
+from dispatchlab.train.run_plan import StagePlan
+from dispatchlab.train.task_supply import Stream
+from dispatchlab.train.warm_start import warm_start_trainer
+
+
+@dataclass(frozen=True)
+class ValSet:
+    problems: Sequence[Problem]
+    budget: Budget
+
+
+@dataclass(frozen=True)
+class StageRun:
+    plan: StagePlan
+    folder: StageFolder
+    base: BaseModel
+    display: Display
+
+    def build_trainer(self, stream: Stream, budget: Budget) -> Any:
+        config, profile = self.plan.config, self.plan.config.profile
+        trl_compat.prepare_trl()
+        model = self.base.load_for_training(
+            profile.precision, self.plan.start_adapter, profile.lora_rank, config.curriculum.seed
+        )
+        if config.stage == WARM_START:
+            return warm_start_trainer(model, self.base.chat, config, stream, self.folder.path)
+        return phase_trainer(model, self.base.chat, config, stream, budget, self.folder.path)
+
+    def run(self, training: tuple[Stream, Budget] | None, val: Mapping[str, ValSet]) -> None:
+        """`training` is `None` for the base model, which is only scored."""
+        began, state = monotonic(), PartialState()
+        with ExitStack() as stack:
+            log = None
+            if state.is_main_process:
+                self.folder.begin(self.plan.config)
+            if state.is_main_process and training:
+                log = MetricsLog(self.folder, self.plan.config, self.plan.steps_done, self.display.say)
+                stack.enter_context(closing(log))
+            steps, advice = self._train(*training, log) if training else (0, None)
+            scores = self._validate(val)
+            if log:
+                log.publish(steps, {f"val/{name}/score": each.score for name, each in scores.items()})
+        if state.is_main_process:
+            self.folder.finish(StageResult(steps=steps, seconds=monotonic() - began, val=scores, ended_early=advice))
+        state.wait_for_everyone()
+
+    def _train(self, stream: Stream, budget: Budget, log: MetricsLog | None) -> tuple[int, str | None]:
+        plan, checkpoint = self.plan, self.folder.last_checkpoint()
+        if checkpoint is None or (plan.steps_done < plan.stop_step and not self._advice(checkpoint[1])):
+            if checkpoint:
+                self.display.say(f"{plan.name}: going on from step {plan.steps_done}")
+            trainer = self.build_trainer(stream, budget)
+            trainer.remove_callback(PrinterCallback)
+            with self.display.bar(plan.name, plan.steps_done, plan.stop_step) as bar:
+                trainer.add_callback(_Steward(self.folder, plan.stop_step, log, bar))
+                trl_compat.resume(trainer, checkpoint and checkpoint[1])
+            trainer.accelerator.free_memory()
+            del trainer
+            release_memory()
+        PartialState().wait_for_everyone()
+        checkpoint = self.folder.last_checkpoint()
+        if checkpoint is None:
+            raise TrainingError(f"{plan.name}: the trainer returned without taking a step")
+        steps, path = checkpoint
+        if PartialState().is_main_process:
+            _keep_adapter(path, self.folder.adapter)
+        PartialState().wait_for_everyone()
+        if advice := self._advice(path):
+            self.display.say(f"{plan.name} ended at step {steps}. {advice}")
+        return steps, advice
+
+    def _advice(self, checkpoint: Path) -> str | None:
+        if self.plan.name not in PHASES:
+            return None
+        history = TrainerState.load_from_json(str(checkpoint / "trainer_state.json")).log_history
+        return tie_advice(history, self.plan.config.curriculum.phase(self.plan.name))
+
+    def _validate(self, val: Mapping[str, ValSet]) -> dict[str, ValScore]:
+        name, profile, state = self.plan.name, self.plan.config.profile, PartialState()
+        # Loaded from disk, so that the score belongs to the files that the user gets.
+        model = self.base.load(profile.precision, None if name == BASE else self.folder.adapter)
+        scores, rows = {}, []
+        for label, each in val.items():
+            policy = greedy_policy(model, self.base.chat, each.budget)
+            with (
+                state.split_between_processes(list(each.problems)) as problems,
+                self.display.bar(f"{name} val", 0, len(problems)) as bar,
+            ):
+                mine = evaluate(problems, policy, profile.val_batch, bar.update).transcripts
+            result = Evaluation(gather_object(list(mine)))
+            count = len(result.transcripts)
+            scores[label] = ValScore(score=result.score, ci95=result.ci95, episodes=count, rewards=result.rewards)
+            rows += result.transcript_rows()
+            self.display.say(f"{name}: val score {result.score:.2f} on {count} tasks ({label})")
+        if state.is_main_process:
+            write_jsonl(self.folder.transcripts, rows)
+        return scores
+
+
+def _keep_adapter(checkpoint: Path, adapter: Path) -> None:
+    draft = adapter.with_name(".adapter.partial")
+    draft.mkdir(exist_ok=True)
+    for name in ADAPTER_FILES:
+        shutil.copyfile(checkpoint / name, draft / name)
+    draft.rename(adapter)
+
+
+class _Steward(TrainerCallback):
+    """Stops at the cap, marks whole checkpoints, and passes each step's metrics on."""
+
+    def __init__(self, folder: StageFolder, stop_step: int, log: MetricsLog | None, bar: Bar) -> None:
+        self._folder, self._stop_step, self._log, self._bar = folder, stop_step, log, bar
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        # The trainer would go by the interval stored in the checkpoint, not by the one asked for now.
+        control.should_save = state.global_step % args.save_steps == 0
+        if state.global_step >= self._stop_step:
+            control.should_training_stop = control.should_save = True
+
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        PartialState().wait_for_everyone()
+        if state.is_world_process_zero:
+            self._folder.mark_whole(state.global_step)
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
+        if self._log is None or "loss" not in logs:
+            return
+        self._log.step(state.global_step, logs)
+        rewards = {
+            key.split("/")[1]: value
+            for key, value in logs.items()
+            if key.startswith("rewards/") and key.endswith("/mean") and value is not None
+        }
+        self._bar.update(state.global_step, rewards or {"loss": logs["loss"]})

@@ -1,0 +1,137 @@
+"""Where a run's tasks come from: the generators, or the user's files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+from itertools import groupby
+from random import Random
+
+from dispatchlab.config import PHASES, Curriculum, Profile, Source
+from dispatchlab.envs import Problem, Task, get_environment
+from dispatchlab.envs.base import Split
+from dispatchlab.envs.task_files import load_tasks
+from dispatchlab.errors import InputError
+from dispatchlab.runs import STAGES, WARM_START, TaskFile
+
+_HELD_OUT_SHARE = 0.2
+_GENERATED_SAMPLE = 24
+_STAGE_STRIDE = 10**9
+"""Each stage draws from its own range of task indices, so that none repeats another's tasks."""
+
+
+@dataclass(frozen=True)
+class LoadedTasks:
+    source: str
+    tasks: Sequence[Task]
+
+    @property
+    def fingerprint(self) -> TaskFile:
+        text = "\n".join(task.model_dump_json(exclude_defaults=True) for task in self.tasks)
+        return TaskFile(source=self.source, sha256=sha256(text.encode()).hexdigest())
+
+
+class TaskSupply:
+    def __init__(self, curriculum: Curriculum, profile: Profile, tasks: str | None, eval_tasks: str | None) -> None:
+        self._curriculum, self._profile = curriculum, profile
+        self.tasks = self._load(tasks, "train")
+        self.eval_tasks = self._load(eval_tasks, "test")
+        self._train, self._val = self._split()
+
+    def notices(self) -> set[str]:
+        environment = get_environment(self._curriculum.val[0].env)
+        tasks = [*(self._train or ()), *(self._val or ())]
+        return {notice for task in tasks if (notice := environment.notice(task))}
+
+    def stream(self, stage: str) -> "Stream":
+        rows = self._train
+        if rows is not None and stage == WARM_START:
+            environment = get_environment(self._curriculum.val[0].env)
+            rows = [task for task in rows if environment.teacher(task)]
+        return Stream(stage, getattr(self._curriculum, stage).tasks, rows, self._curriculum.seed)
+
+    def val(self) -> dict[str, list[Problem]]:
+        """The same problems for every stage, under the name of their column in the results."""
+        if self._val is not None:
+            return {"held out": [_problem(self._curriculum.val[0], task) for task in self._val]}
+        return {
+            _label(source): [
+                _generate(source, "val", index, self._curriculum.seed) for index in range(self._profile.val_tasks)
+            ]
+            for source in self._curriculum.val[: self._profile.val_sources]
+        }
+
+    def _load(self, source: str | None, default_split: str) -> LoadedTasks | None:
+        if source is None:
+            return None
+        mixes = [self._curriculum.val, *(getattr(self._curriculum, stage).tasks for stage in (WARM_START, *PHASES))]
+        names = {each.env for mix in mixes for each in mix}
+        if len(names) > 1:
+            raise InputError(f"{source}: a task file can't serve a curriculum of several environments")
+        return LoadedTasks(source, load_tasks(get_environment(names.pop()), source, default_split))
+
+    def _split(self) -> tuple[Sequence[Task] | None, Sequence[Task] | None]:
+        val = self.eval_tasks and self.eval_tasks.tasks[: self._profile.val_tasks]
+        if self.tasks is None:
+            return None, val
+        if self.eval_tasks is None:
+            return _hold_out(self.tasks, self._profile.val_tasks)
+        seen = {task.id for task in self.tasks.tasks}
+        if shared := [task.id for task in self.eval_tasks.tasks if task.id in seen]:
+            raise InputError(f"{self.eval_tasks.source}: {shared[0]!r} is in --tasks too, so it would not be unseen")
+        return self.tasks.tasks, val
+
+
+def _hold_out(loaded: LoadedTasks, most: int) -> tuple[list[Task], list[Task]]:
+    shuffled = sorted(loaded.tasks, key=lambda task: sha256(task.family.encode()).digest())
+    families = [list(family) for _, family in groupby(shuffled, key=lambda task: task.family)]
+    if len(families) < 2:
+        raise InputError(f"{loaded.source}: too few distinct tasks to hold any out for val; add some, or give --eval-tasks")
+    val: list[Task] = []
+    while len(families) > 1 and len(val) < min(most, _HELD_OUT_SHARE * len(loaded.tasks)):
+        val += families.pop()
+    return [task for family in families for task in family], val[:most]
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A stage's endless sequence of training problems."""
+
+    stage: str
+    sources: Sequence[Source]
+    rows: Sequence[Task] | None
+    """The user's tasks, or `None` to generate them."""
+    seed: int
+
+    def __getitem__(self, index: int) -> Problem:
+        # Evenly interleaved: shares of 2 and 1 give a, b, a.
+        turns = sorted(((n + 0.5) / each.share, order) for order, each in enumerate(self.sources) for n in range(each.share))
+        source = self.sources[turns[index % len(turns)][1]]
+        if self.rows is None:
+            return _generate(source, "train", STAGES.index(self.stage) * _STAGE_STRIDE + index, self.seed)
+        epoch, position = divmod(index, len(self.rows))
+        order = Random(f"{self.seed}/{self.stage}/{epoch}").sample(range(len(self.rows)), len(self.rows))
+        return _problem(source, self.rows[order[position]])
+
+    def sample(self) -> list[Problem]:
+        """Problems to check limits on: all of a file's, or some from each generator. Empty if there are none."""
+        if self.rows is not None:
+            by_mode = {source.mode: source for source in self.sources}
+            return [_problem(source, task) for source in by_mode.values() for task in self.rows]
+        return [
+            _generate(source, "train", index, self.seed) for source in self.sources for index in range(_GENERATED_SAMPLE)
+        ]
+
+
+def _problem(source: Source, task: Task) -> Problem:
+    environment = get_environment(source.env)
+    return Problem(environment, task, environment.resolve_mode(source.mode))
+
+
+def _generate(source: Source, split: Split, index: int, seed: int) -> Problem:
+    if source.tier is None:
+        raise InputError(f"the curriculum names no tier for {source.env}, so it needs a file of tasks: give --tasks")
+    return _problem(source, get_environment(source.env).task(source.tier, split, index, seed))
+
+
+def _label(source: Source) -> str:
+    return " ".join(part for part in (source.env, source.tier, source.mode) if part)
