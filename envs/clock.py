@@ -41,9 +41,7 @@ _FROM_NOW = re.compile(
     _FLAGS,
 )
 # "5-7pm" and "5, 6 or 7pm" name several times, though only the last one looks like a time.
-_RANGE = re.compile(
-    r"(?<![\w:.-])\d\d? ?(?:[-\u2013/]|to|or|and) ?\d\d?(?:[:.]\d\d)? ?[ap]\.?m\b", _FLAGS
-)
+_RANGE = re.compile(r"(?<![\w:.-])\d\d? ?(?:[-\u2013/]|to|or|and) ?\d\d?(?:[:.]\d\d)? ?[ap]\.?m\b", _FLAGS)
 
 
 def format_time(moment: int, now: int | None = None) -> str:

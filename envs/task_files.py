@@ -28,7 +28,11 @@ def load_tasks(environment: Environment[TaskT], source: str, default_split: str 
 
 def _rows(source: str, default_split: str) -> Iterator[tuple[str, Any]]:
     parts = _DATA_SET.fullmatch(source)
-    if parts and not Path(source).is_file() and (Path(parts["name"]).is_dir() or _HUB_ID.fullmatch(parts["name"])):
+    if (
+        parts
+        and not Path(source).is_file()
+        and (Path(parts["name"]).is_dir() or _HUB_ID.fullmatch(parts["name"]))
+    ):
         return _data_set_rows(source, parts["name"], parts["config"] or None, parts["split"] or default_split)
     return read_jsonl(Path(source))
 
@@ -50,7 +54,9 @@ def save_tasks(path: Path, tasks: Iterable[Task]) -> None:
 
 
 def save_answers(path: Path, environment: Environment[Any], transcripts: Iterable[Transcript]) -> None:
-    write_jsonl(path, ({"id": each.task_id, "mode": each.mode, **environment.to_answer(each)} for each in transcripts))
+    write_jsonl(
+        path, ({"id": each.task_id, "mode": each.mode, **environment.to_answer(each)} for each in transcripts)
+    )
 
 
 def load_answers(

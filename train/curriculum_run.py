@@ -34,7 +34,9 @@ def run_curriculum(plan: RunPlan, dry_run: bool = False) -> None:
     training = {name: (stream, budget(stream.sample())) for name, stream in streams.items()}
     for stage in plan.pending:
         _check_init_from(stage, plan, base)
-    display.say(f"Training {profile.model} in {precision} on the curriculum {curriculum.name}, in {plan.run.path}")
+    display.say(
+        f"Training {profile.model} in {precision} on the curriculum {curriculum.name}, in {plan.run.path}"
+    )
     for line in (*plan.notes, *(_describe(stage) for stage in plan.stages if stage.name != BASE)):
         display.say(line)
     if dry_run:
@@ -65,6 +67,11 @@ def _check_init_from(stage: StagePlan, plan: RunPlan, base: BaseModel) -> None:
     if trained_on is None:
         raise InputError(f"--init-from {path}: no adapter is there. Name a whole model with --model.")
     if Path(trained_on).name != Path(base.name).name:
-        raise InputError(f"--init-from {path}: the adapter belongs to {trained_on}, not {base.name}; give --model")
-    if any(Path(path).is_relative_to(plan.run.stage(name).path.resolve()) for name in (stage.name, *plan.outdated)):
+        raise InputError(
+            f"--init-from {path}: the adapter belongs to {trained_on}, not {base.name}; give --model"
+        )
+    if any(
+        Path(path).is_relative_to(plan.run.stage(name).path.resolve())
+        for name in (stage.name, *plan.outdated)
+    ):
         raise InputError(f"--init-from {path}: this command redoes that stage; choose another --output-dir")

@@ -24,7 +24,9 @@ class Bar:
         self._first = done
         self._began = self._last_line = monotonic()
         text = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=False))
-        self.progress = Progress(BarColumn(12), text, console=console, disable=not console.is_terminal, transient=True)
+        self.progress = Progress(
+            BarColumn(12), text, console=console, disable=not console.is_terminal, transient=True
+        )
         self._task = self.progress.add_task(f"{label} {done}/{total}", total=total, completed=done)
 
     def update(self, done: int, figures: Mapping[str, float] | None = None) -> None:

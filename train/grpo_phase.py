@@ -19,9 +19,13 @@ from dispatchlab.train.task_supply import Stream
 _SOLVED_SCORE = 0.9
 
 
-def phase_trainer(model: Any, chat: ChatFormat, config: StageConfig, stream: Stream, budget: Budget, folder: Path) -> Any:
+def phase_trainer(
+    model: Any, chat: ChatFormat, config: StageConfig, stream: Stream, budget: Budget, folder: Path
+) -> Any:
     phase, profile = config.curriculum.phase(config.stage), config.profile
-    batch = derive_batch(profile.tasks_per_step, phase.group_size, PartialState().num_processes, profile.micro_batch)
+    batch = derive_batch(
+        profile.tasks_per_step, phase.group_size, PartialState().num_processes, profile.micro_batch
+    )
     rewards = phase.rewards.by_name()
     rollouts = Rollouts(stream, chat, budget)
     arguments = GRPOConfig(
@@ -45,7 +49,9 @@ def phase_trainer(model: Any, chat: ChatFormat, config: StageConfig, stream: Str
         model=model,
         args=arguments,
         reward_funcs=[reward_function(name, reward) for name, reward in rewards.items()],
-        train_dataset=Dataset.from_dict({"prompt": [str(index) for index in range(config.steps * batch.tasks)]}),
+        train_dataset=Dataset.from_dict(
+            {"prompt": [str(index) for index in range(config.steps * batch.tasks)]}
+        ),
         processing_class=chat.tokenizer,
         rollout_func=rollouts,
         callbacks=[_GroupWatch(rollouts, phase)],

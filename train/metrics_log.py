@@ -13,7 +13,9 @@ from dispatchlab.runs import FORMAT_VERSION, StageConfig, StageFolder
 
 
 class MetricsLog:
-    def __init__(self, folder: StageFolder, config: StageConfig, steps_done: int, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, folder: StageFolder, config: StageConfig, steps_done: int, say: Callable[[str], None]
+    ) -> None:
         self._path = folder.metrics
         # There is one line a step. Those past the checkpoint are about to be trained again.
         lines = read_text(self._path).splitlines(keepends=True) if self._path.exists() else []

@@ -28,7 +28,9 @@ class Rollouts:
     def __call__(self, prompts: list[str], trainer: Any) -> dict[str, list[Any]]:
         # Each index arrives already repeated once for each member of its group.
         problems = {prompt: self._stream[int(prompt)] for prompt in dict.fromkeys(prompts)}
-        sampler = FlatSampler(trainer.accelerator.unwrap_model(trainer.model), self._chat.stop_ids, trainer.temperature)
+        sampler = FlatSampler(
+            trainer.accelerator.unwrap_model(trainer.model), self._chat.stop_ids, trainer.temperature
+        )
         seed = f"{self._stream.seed}/{self._stream.stage}/{trainer.state.global_step}/{trainer.args.process_index}"
         policy = ModelPolicy(sampler, self._chat, self._budget, seed)
         self._latest = play([problems[prompt] for prompt in prompts], policy)
@@ -51,7 +53,9 @@ class Rollouts:
 def reward_function(name: str, reward: Reward) -> Callable[..., list[float | None]]:
     def score(transcript: Sequence[Transcript] | None = None, **_: Any) -> list[float | None]:
         if transcript is None:
-            raise TrainingError("the trainer sampled by itself and never ran our rollout_func; check the trl version")
+            raise TrainingError(
+                "the trainer sampled by itself and never ran our rollout_func; check the trl version"
+            )
         return [reward(each) for each in transcript]
 
     score.__name__ = name  # TRL names the metric after the function

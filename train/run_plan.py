@@ -79,7 +79,9 @@ def plan_run(request: Request) -> RunPlan:
             _check_rewards(stage.config, supply)
     missing = [each.name for each in stages if not each.finished and each.name not in (BASE, *asked)]
     if missing and request.phase != "all":
-        notes.append(f"{asked[0]} builds on stages that are not finished yet, so they are trained first: {', '.join(missing)}.")
+        notes.append(
+            f"{asked[0]} builds on stages that are not finished yet, so they are trained first: {', '.join(missing)}."
+        )
     return RunPlan(run, supply, stages, outdated, [*sorted(supply.notices()), *notes])
 
 
@@ -138,7 +140,9 @@ def _origin(request: Request, run: RunFolder, names: list[str], first_asked: str
     return WARM_START, None
 
 
-def _restart_point(request: Request, run: RunFolder, configs: list[StageConfig], asked: Sequence[str]) -> str | None:
+def _restart_point(
+    request: Request, run: RunFolder, configs: list[StageConfig], asked: Sequence[str]
+) -> str | None:
     """The first stage that `--restart` redoes. Without the flag, a stage with other settings is refused."""
     if request.restart and request.phase == "all" and request.init_from is None:
         return BASE

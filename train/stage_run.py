@@ -67,7 +67,9 @@ class StageRun:
             if log:
                 log.publish(steps, {f"val/{name}/score": each.score for name, each in scores.items()})
         if state.is_main_process:
-            self.folder.finish(StageResult(steps=steps, seconds=monotonic() - began, val=scores, ended_early=advice))
+            self.folder.finish(
+                StageResult(steps=steps, seconds=monotonic() - began, val=scores, ended_early=advice)
+            )
         state.wait_for_everyone()
 
     def _train(self, stream: Stream, budget: Budget, log: MetricsLog | None) -> tuple[int, str | None]:
@@ -115,7 +117,9 @@ class StageRun:
                 mine = evaluate(problems, policy, profile.val_batch, bar.update).transcripts
             result = Evaluation(gather_object(list(mine)))
             count = len(result.transcripts)
-            scores[label] = ValScore(score=result.score, ci95=result.ci95, episodes=count, rewards=result.rewards)
+            scores[label] = ValScore(
+                score=result.score, ci95=result.ci95, episodes=count, rewards=result.rewards
+            )
             rows += result.transcript_rows()
             self.display.say(f"{name}: val score {result.score:.2f} on {count} tasks ({label})")
         if state.is_main_process:

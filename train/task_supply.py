@@ -31,7 +31,9 @@ class LoadedTasks:
 
 
 class TaskSupply:
-    def __init__(self, curriculum: Curriculum, profile: Profile, tasks: str | None, eval_tasks: str | None) -> None:
+    def __init__(
+        self, curriculum: Curriculum, profile: Profile, tasks: str | None, eval_tasks: str | None
+    ) -> None:
         self._curriculum, self._profile = curriculum, profile
         self.tasks = self._load(tasks, "train")
         self.eval_tasks = self._load(eval_tasks, "test")
@@ -55,7 +57,8 @@ class TaskSupply:
             return {"held out": [_problem(self._curriculum.val[0], task) for task in self._val]}
         return {
             _label(source): [
-                _generate(source, "val", index, self._curriculum.seed) for index in range(self._profile.val_tasks)
+                _generate(source, "val", index, self._curriculum.seed)
+                for index in range(self._profile.val_tasks)
             ]
             for source in self._curriculum.val[: self._profile.val_sources]
         }
@@ -63,7 +66,10 @@ class TaskSupply:
     def _load(self, source: str | None, default_split: str) -> LoadedTasks | None:
         if source is None:
             return None
-        mixes = [self._curriculum.val, *(getattr(self._curriculum, stage).tasks for stage in (WARM_START, *PHASES))]
+        mixes = [
+            self._curriculum.val,
+            *(getattr(self._curriculum, stage).tasks for stage in (WARM_START, *PHASES)),
+        ]
         names = {each.env for mix in mixes for each in mix}
         if len(names) > 1:
             raise InputError(f"{source}: a task file can't serve a curriculum of several environments")
@@ -77,7 +83,9 @@ class TaskSupply:
             return _hold_out(self.tasks, self._profile.val_tasks)
         seen = {task.id for task in self.tasks.tasks}
         if shared := [task.id for task in self.eval_tasks.tasks if task.id in seen]:
-            raise InputError(f"{self.eval_tasks.source}: {shared[0]!r} is in --tasks too, so it would not be unseen")
+            raise InputError(
+                f"{self.eval_tasks.source}: {shared[0]!r} is in --tasks too, so it would not be unseen"
+            )
         return self.tasks.tasks, val
 
 
@@ -85,7 +93,9 @@ def _hold_out(loaded: LoadedTasks, most: int) -> tuple[list[Task], list[Task]]:
     shuffled = sorted(loaded.tasks, key=lambda task: sha256(task.family.encode()).digest())
     families = [list(family) for _, family in groupby(shuffled, key=lambda task: task.family)]
     if len(families) < 2:
-        raise InputError(f"{loaded.source}: too few distinct tasks to hold any out for val; add some, or give --eval-tasks")
+        raise InputError(
+            f"{loaded.source}: too few distinct tasks to hold any out for val; add some, or give --eval-tasks"
+        )
     val: list[Task] = []
     while len(families) > 1 and len(val) < min(most, _HELD_OUT_SHARE * len(loaded.tasks)):
         val += families.pop()
@@ -104,7 +114,11 @@ class Stream:
 
     def __getitem__(self, index: int) -> Problem:
         # Evenly interleaved: shares of 2 and 1 give a, b, a.
-        turns = sorted(((n + 0.5) / each.share, order) for order, each in enumerate(self.sources) for n in range(each.share))
+        turns = sorted(
+            ((n + 0.5) / each.share, order)
+            for order, each in enumerate(self.sources)
+            for n in range(each.share)
+        )
         source = self.sources[turns[index % len(turns)][1]]
         if self.rows is None:
             return _generate(source, "train", STAGES.index(self.stage) * _STAGE_STRIDE + index, self.seed)
@@ -118,7 +132,9 @@ class Stream:
             by_mode = {source.mode: source for source in self.sources}
             return [_problem(source, task) for source in by_mode.values() for task in self.rows]
         return [
-            _generate(source, "train", index, self.seed) for source in self.sources for index in range(_GENERATED_SAMPLE)
+            _generate(source, "train", index, self.seed)
+            for source in self.sources
+            for index in range(_GENERATED_SAMPLE)
         ]
 
 
@@ -129,7 +145,9 @@ def _problem(source: Source, task: Task) -> Problem:
 
 def _generate(source: Source, split: Split, index: int, seed: int) -> Problem:
     if source.tier is None:
-        raise InputError(f"the curriculum names no tier for {source.env}, so it needs a file of tasks: give --tasks")
+        raise InputError(
+            f"the curriculum names no tier for {source.env}, so it needs a file of tasks: give --tasks"
+        )
     return _problem(source, get_environment(source.env).task(source.tier, split, index, seed))
 
 

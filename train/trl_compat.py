@@ -32,7 +32,9 @@ class _TorchLogProbs:
         outputs: tuple[str, ...],
     ) -> tuple[Tensor | None, ...]:
         columns: dict[str, list[Tensor]] = {"log_probs": [], "entropy": [], "is_top1": []}
-        for hidden, targets in zip(hidden_NH.split(_ROWS_A_CHUNK), targets_N.split(_ROWS_A_CHUNK), strict=True):
+        for hidden, targets in zip(
+            hidden_NH.split(_ROWS_A_CHUNK), targets_N.split(_ROWS_A_CHUNK), strict=True
+        ):
             logits = torch.nn.functional.linear(hidden.to(weight_VH.dtype), weight_VH, bias_V).float()
             if softcap:
                 logits = torch.tanh(logits * (logit_scale / softcap)) * (softcap / temperature)

@@ -18,7 +18,9 @@ _IGNORED = -100
 _WARMUP_SHARE = 0.04
 
 
-def warm_start_trainer(model: Any, chat: ChatFormat, config: StageConfig, stream: Stream, folder: Path) -> Any:
+def warm_start_trainer(
+    model: Any, chat: ChatFormat, config: StageConfig, stream: Stream, folder: Path
+) -> Any:
     profile = config.profile
     batch = derive_batch(profile.warmstart_batch, 1, PartialState().num_processes, profile.micro_batch)
 
@@ -44,6 +46,10 @@ def _example(chat: ChatFormat, stream: Stream, index: int) -> tuple[list[int], l
     problem = stream[index]
     transcript = demonstrate(problem)
     if transcript is None:
-        raise InputError(f"warmstart.tasks: {problem.environment.name} has no plan to imitate for {problem.task.id}")
+        raise InputError(
+            f"warmstart.tasks: {problem.environment.name} has no plan to imitate for {problem.task.id}"
+        )
     tokens = chat.episode(transcript.messages)
-    return tokens.ids, [token if written else _IGNORED for token, written in zip(tokens.ids, tokens.written, strict=True)]
+    return tokens.ids, [
+        token if written else _IGNORED for token, written in zip(tokens.ids, tokens.written, strict=True)
+    ]

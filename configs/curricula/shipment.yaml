@@ -4,13 +4,13 @@ val:
   - &medium {env: shipment, tier: medium}
 
 warmstart:
-  tasks: [{<<: *easy, share: 9}, *medium]
+  tasks: [{<<: *easy, share: 4}, *medium]
   steps: 400
   learning_rate: 8e-4
 
 phase1:
   tasks: [*easy]
-  steps: 150
+  steps: 100
   learning_rate: 1e-4
   # Mild penalties, so that a beginner's mistakes don't make silence look good.
   rewards: &mild

@@ -3,7 +3,7 @@ model: HuggingFaceTB/SmolLM2-135M-Instruct
 precision: auto
 lora_rank: 16
 warmstart_batch: 1
-warmstart_step_factor: 0.25
+warmstart_step_factor: 0.15
 tasks_per_step: 1
 step_factor: 0.02
 micro_batch: 1

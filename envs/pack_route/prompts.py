@@ -22,7 +22,9 @@ def _volumes(instance: Instance) -> list[str]:
     for stop, parcels in instance.parcels_by_stop().items():
         total = sum(parcel.volume_dl for parcel in parcels)
         # A stop's only parcel is never listed in a plan, so its id is left out.
-        parts = f" = {', '.join(f'{each.id} {each.volume_dl}' for each in parcels)}" if len(parcels) > 1 else ""
+        parts = (
+            f" = {', '.join(f'{each.id} {each.volume_dl}' for each in parcels)}" if len(parcels) > 1 else ""
+        )
         lines.append((total, f"{stop} {total}{parts}"))
     return ["Volume by stop, largest first", *(line for _, line in sorted(lines, key=lambda line: -line[0]))]
 
@@ -37,7 +39,9 @@ def _neighbours(instance: Instance) -> list[str]:
     lines = ["Seconds from/to the depot, then to the nearest stops"]
     travel = instance.travel_s
     for node, stop in enumerate(instance.stops, start=1):
-        others = sorted((travel[node][other], name) for other, name in enumerate(instance.stops, 1) if other != node)
+        others = sorted(
+            (travel[node][other], name) for other, name in enumerate(instance.stops, 1) if other != node
+        )
         nearest = ", ".join(f"{name} {seconds}" for seconds, name in others[:NEIGHBOURS])
         lines.append(f"{stop} {travel[0][node]}/{travel[node][0]}: {nearest}")
     return lines

@@ -28,7 +28,9 @@ class Inspection:
 
 
 def inspect(instance: Instance, plan: Plan) -> Inspection:
-    errors = [f"{len(plan)} vans are used, but there are {instance.vans}"] if len(plan) > instance.vans else []
+    errors = (
+        [f"{len(plan)} vans are used, but there are {instance.vans}"] if len(plan) > instance.vans else []
+    )
     nodes = {stop: node for node, stop in enumerate(instance.stops, start=1)}
     routes = [_known_stops(van.route, number, nodes, errors) for number, van in enumerate(plan, start=1)]
     riders = _assign(instance, plan, routes, errors)

@@ -76,7 +76,9 @@ class Instance(_Published):
             raise ValueError(f"travel_s must be {size} by {size}: the depot and {size - 1} stops")
         largest = max(self.parcels, key=lambda parcel: parcel.volume_dl)
         if largest.volume_dl > self.capacity_dl:
-            raise ValueError(f"parcel {largest.id!r} ({largest.volume_dl} dl) is larger than a van ({self.capacity_dl} dl)")
+            raise ValueError(
+                f"parcel {largest.id!r} ({largest.volume_dl} dl) is larger than a van ({self.capacity_dl} dl)"
+            )
         if self.volume_dl > self.vans * self.capacity_dl:
             raise ValueError(
                 f"the fleet is too small: {self.vans} vans of {self.capacity_dl} dl for {self.volume_dl} dl of parcels"

@@ -86,7 +86,9 @@ class ShipmentEpisode:
         lines, actions_before = [], turn.actions
         for action in parsed.actions[: self._action_cap - turn.actions]:
             # A reroute in the same reply as the status call was written without reading the answer.
-            too_early = isinstance(action, Reroute) or (turn.actions == 0 and not isinstance(action, GetStatus))
+            too_early = isinstance(action, Reroute) or (
+                turn.actions == 0 and not isinstance(action, GetStatus)
+            )
             turn.opened &= status_was_known or not too_early
             turn.actions += 1
             lines += self._run(action)

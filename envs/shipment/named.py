@@ -62,7 +62,9 @@ NAMED = {
         turns=3,
         carriers=_CARRIERS,
         routes=tuple(route for route in _routes([_light(2)], [_light(1)], [_HEAVY]) if route.lane == _MUMBAI),
-        shipments=_shipments(("R1", -1, 3, 12_000, "mangoes", "Atlas"), ("R1", 0.5, 2.5, 31_000, "tyres", "Lotus")),
+        shipments=_shipments(
+            ("R1", -1, 3, 12_000, "mangoes", "Atlas"), ("R1", 0.5, 2.5, 31_000, "tyres", "Lotus")
+        ),
         disruptions=(Disruption(cause="congestion", routes=("R1",)),),
     ),
     "medium": ShipmentTask(

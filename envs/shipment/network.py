@@ -161,14 +161,18 @@ def roads_at(task: ShipmentTask, turn: int) -> dict[str, Road]:
     roads = {}
     for route in task.routes:
         traffic = route.traffic[min(turn, len(route.traffic) - 1)]
-        roads[route.id] = Road(route.id, route.lane, round(route.hours * HOUR), traffic.congestion, traffic.room)
+        roads[route.id] = Road(
+            route.id, route.lane, round(route.hours * HOUR), traffic.congestion, traffic.room
+        )
     return roads
 
 
 def opening_network(task: ShipmentTask) -> Network:
     stopped = frozenset(disruption.carrier for disruption in task.disruptions if disruption.carrier)
     roads = roads_at(task, 0)
-    network = Network(task.start_minute, 0, task.turns - 1, task.turn_minutes, roads, {}, task.carriers, stopped)
+    network = Network(
+        task.start_minute, 0, task.turns - 1, task.turn_minutes, roads, {}, task.carriers, stopped
+    )
     loads = {}
     for shipment in task.shipments:
         # A task states the delay and the buffer at the start; the fixed times follow from the first ETA.

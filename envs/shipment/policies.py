@@ -33,7 +33,9 @@ def apology(cause: str, eta: str) -> str:
 
 def true_message(view: View, network: Network, load: Load) -> Communicate:
     cause = view.causes.get(load.id, ("congestion",))[0]
-    return Communicate(shipment_id=load.id, message=apology(cause, format_time(network.eta(load), network.now)))
+    return Communicate(
+        shipment_id=load.id, message=apology(cause, format_time(network.eta(load), network.now))
+    )
 
 
 def reference(situation: Situation[View]) -> list[Action]:

@@ -12,7 +12,9 @@ set_priority: priority_ids (up to {MAX_PRIORITY}; others wait longer)
 communicate_eta: shipment_id, message (apology, cause, new ETA)
 escalate: shipment_id, reason (if no route is usable)
 end_turn: last"""
-_INTRODUCTION = "Rescue late freight and tell its customers. Reply with a JSON array of objects by action_type:"
+_INTRODUCTION = (
+    "Rescue late freight and tell its customers. Reply with a JSON array of objects by action_type:"
+)
 
 RULES = f"{_INTRODUCTION}\nget_network_status: first, alone, each turn\n{_ACTIONS}"
 ONE_SHOT_RULES = (
@@ -25,7 +27,9 @@ ONE_SHOT_RULES = (
 def briefing(shift: Shift) -> str:
     network = shift.network
     lines = [_turn_line(network, with_day=True)]
-    lines += _by_lane((network.roads[load.route].lane, _shipment(shift, load)) for load in network.loads.values())
+    lines += _by_lane(
+        (network.roads[load.route].lane, _shipment(shift, load)) for load in network.loads.values()
+    )
     if network.stopped_carriers:
         working = [carrier for carrier in network.carriers if carrier not in network.stopped_carriers]
         stopped = sorted(network.stopped_carriers)
@@ -90,10 +94,18 @@ def _causes(shift: Shift, load: Load) -> str:
 
 
 def _road(network: Network, road: Road, with_eta: bool) -> str:
-    """The time shown is a newcomer's, queue included."""
+    """The time shown is a newcomer's, queue included.
+
+    The state comes before the id because a model reads left to right: a small one learns to copy what
+    follows "clear" in some 25 examples, and had not learned to find what precedes it after 100.
+    """
     room = max(0, network.room(road))
     minutes = road.minutes + (0 if road.flowing and room else QUEUE)
     time = f"eta {format_time(network.start + minutes, network.now)}" if with_eta else format_hours(minutes)
     if not road.flowing:
-        return f"{road.id} {road.congestion} {time}"
-    return f"{road.id} {road.congestion} {time} room {room}" if room else f"{road.id} full ({road.congestion}) {time}"
+        return f"{road.congestion} {road.id} {time}"
+    return (
+        f"{road.congestion} {road.id} {time} room {room}"
+        if room
+        else f"full {road.id} {time} {road.congestion}"
+    )

@@ -56,7 +56,9 @@ def progress(shift: Shift) -> float:
 
 def _communication(shift: Shift) -> float:
     owed = [shipment for shipment in shift.task.shipments if shipment.id in shift.affected]
-    earned = sum(each.importance * _MESSAGE_WEIGHTS.quality(shift.last_messages.get(each.id)) for each in owed)
+    earned = sum(
+        each.importance * _MESSAGE_WEIGHTS.quality(shift.last_messages.get(each.id)) for each in owed
+    )
     return earned / sum(each.importance for each in owed) if owed else 0.0
 
 

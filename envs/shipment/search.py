@@ -133,7 +133,9 @@ def _options(load: Load, targets: list[Road], network: Network) -> Iterator[Load
 def _as_moves(plan: _Plan, network: Network) -> list[Move]:
     planned = {choice.load.id: choice.load for choice in plan.choices}
     # Fastest destination first: each shipment leaves a slower road, whose place the next may need.
-    ordered = sorted((planned[key] for key in network.loads), key=lambda load: network.roads[load.route].minutes)
+    ordered = sorted(
+        (planned[key] for key in network.loads), key=lambda load: network.roads[load.route].minutes
+    )
     moves: list[Move] = []
     for load in ordered:
         present = network.loads[load.id]

@@ -84,7 +84,11 @@ class Shift:
     def _refusal(self, move: Move) -> tuple[str, Fault] | None:
         network = self.network
         if isinstance(move, SetPriority):
-            return None if network.loads.keys() >= {*move.priority_ids} else ("unknown shipment", Fault.NO_EFFECT)
+            return (
+                None
+                if network.loads.keys() >= {*move.priority_ids}
+                else ("unknown shipment", Fault.NO_EFFECT)
+            )
         load = network.loads.get(move.shipment_id)
         if load is None:
             return "unknown shipment", Fault.INVALID_ROUTE if isinstance(move, Reroute) else Fault.NO_EFFECT

@@ -78,7 +78,9 @@ class Disruption(Record):
 
 class ShipmentTask(Task):
     format_version: Literal[1] = 1
-    start: str = Field(default="Mon 09:00", pattern=rf"^({'|'.join(WEEKDAYS)}) ([01][0-9]|2[0-3]):[0-5][0-9]$")
+    start: str = Field(
+        default="Mon 09:00", pattern=rf"^({'|'.join(WEEKDAYS)}) ([01][0-9]|2[0-3]):[0-5][0-9]$"
+    )
     turns: int = Field(ge=1, le=20)
     turn_minutes: int = Field(default=30, ge=1)
     carriers: tuple[Name, ...] = Field(min_length=1, max_length=20)
@@ -92,7 +94,9 @@ class ShipmentTask(Task):
 
     def causes(self, shipment: Shipment) -> tuple[str, ...]:
         """Why the shipment is late, if it is. With no disruption to blame, it is plain traffic."""
-        named = dict.fromkeys(disruption.cause for disruption in self.disruptions if disruption.hits(shipment))
+        named = dict.fromkeys(
+            disruption.cause for disruption in self.disruptions if disruption.hits(shipment)
+        )
         return tuple(named) or ("congestion",)
 
     @model_validator(mode="after")
@@ -117,5 +121,7 @@ class ShipmentTask(Task):
     def _nothing_arrives_during_play(self) -> Self:
         shortest = min(self.routes, key=lambda route: route.hours)
         if shortest.hours * HOUR <= (self.turns - 1) * self.turn_minutes:
-            raise ValueError(f"route {shortest.id!r} would be driven before the last turn; lower turn_minutes")
+            raise ValueError(
+                f"route {shortest.id!r} would be driven before the last turn; lower turn_minutes"
+            )
         return self

@@ -57,7 +57,9 @@ class Phase(Record):
     @classmethod
     def _explores(cls, temperature: float) -> float:
         if temperature <= 0:
-            raise ValueError("must be above 0, or all rollouts of a group are the same and nothing is learned")
+            raise ValueError(
+                "must be above 0, or all rollouts of a group are the same and nothing is learned"
+            )
         return temperature
 
 
@@ -101,7 +103,9 @@ class Profile(Record):
 
 def shipped(kind: str) -> list[str]:
     folder = files("dispatchlab.configs") / kind
-    return sorted(entry.name.removesuffix(".yaml") for entry in folder.iterdir() if entry.name.endswith(".yaml"))
+    return sorted(
+        entry.name.removesuffix(".yaml") for entry in folder.iterdir() if entry.name.endswith(".yaml")
+    )
 
 
 def load_curriculum(name_or_file: str, overrides: Sequence[str] = ()) -> Curriculum:

@@ -45,7 +45,11 @@ class Evaluation:
         return {name: fmean(each[name] for each in values if name in each) for name in names}
 
     def to_json(self) -> dict[str, Any]:
-        return {"score": self.score, "ci95": list(self.ci95), "episodes": list(map(_summary, self.transcripts))}
+        return {
+            "score": self.score,
+            "ci95": list(self.ci95),
+            "episodes": list(map(_summary, self.transcripts)),
+        }
 
     def transcript_rows(self) -> Iterator[dict[str, Any]]:
         """Whole episodes, in rows that also serve as answers to `dispatchlab grade`."""

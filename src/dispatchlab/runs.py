@@ -53,7 +53,11 @@ class StageConfig(Record):
     def changes_since(self, stored: "StageConfig") -> list[str]:
         """The settings that forbid going on with the stored stage, by their names on the command line."""
         old, new = stored._binding(), self._binding()
-        return [f"{key} was {old.get(key)}, now {new.get(key)}" for key in old | new if old.get(key) != new.get(key)]
+        return [
+            f"{key} was {old.get(key)}, now {new.get(key)}"
+            for key in old | new
+            if old.get(key) != new.get(key)
+        ]
 
     def _binding(self) -> dict[str, Any]:
         unused = {BASE: _WARM_START_KEYS | _PHASE_KEYS | _TRAINING_KEYS, WARM_START: _PHASE_KEYS}
@@ -110,7 +114,9 @@ class StageFolder:
         config = _read_stored(StageConfig, self.path / "config.json")
         # A name with a dot in front is a draft, left by a kill during the stage's first write.
         if config is None and (self.path.is_file() or any(self.path.glob("[!.]*"))):
-            raise InputError(f"{self.path}: has no config.json, so it is no stage of a run; choose another folder")
+            raise InputError(
+                f"{self.path}: has no config.json, so it is no stage of a run; choose another folder"
+            )
         return config
 
     def result(self) -> StageResult | None:
@@ -172,7 +178,9 @@ def _read_stored(model: type[Model], path: Path) -> Model | None:
     data = parse_json(read_text(path), str(path))
     version = data.get("format_version") if isinstance(data, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
-        raise InputError(f"{path}: format_version {version} was written by a newer dispatchlab; upgrade to open it")
+        raise InputError(
+            f"{path}: format_version {version} was written by a newer dispatchlab; upgrade to open it"
+        )
     return validate(model, data, str(path))
 
 

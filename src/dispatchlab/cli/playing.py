@@ -1,11 +1,11 @@
 """The commands that make, answer and score tasks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from rich.console import Console
-from rich.progress import Progress, track
+from rich.progress import Progress
 from typer import Argument, Option
 
 from dispatchlab.cli.output import note, print_evaluation
@@ -85,7 +85,9 @@ def evaluate_policy(
     env: Env,
     policy: PolicyName,
     tier: Annotated[str | None, Option(help="Generate tasks of this tier.")] = None,
-    tasks: Annotated[str | None, Option(help="Or read them: a JSONL file, or HUB_ID[:CONFIG[:SPLIT]].")] = None,
+    tasks: Annotated[
+        str | None, Option(help="Or read them: a JSONL file, or HUB_ID[:CONFIG[:SPLIT]].")
+    ] = None,
     episodes: Annotated[
         int | None, Option(min=1, max=_MOST_TASKS, help=f"By default {_DEFAULT_EPISODES}, or all of --tasks.")
     ] = None,
@@ -95,7 +97,8 @@ def evaluate_policy(
     mode: Mode = None,
     max_reply_tokens: ReplyTokens = None,
     output: Annotated[
-        Path | None, Option("--output", "-o", dir_okay=False, help="Save the transcripts, which `grade` reads.")
+        Path | None,
+        Option("--output", "-o", dir_okay=False, help="Save the transcripts, which `grade` reads."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -119,7 +122,9 @@ def _progress() -> Progress:
     return Progress(console=console, transient=True, disable=not console.is_terminal)
 
 
-def _generate(environment: Environment[Any], tier: str, split: Split, count: int, seed: int, named: bool) -> list[Task]:
+def _generate(
+    environment: Environment[Any], tier: str, split: Split, count: int, seed: int, named: bool
+) -> list[Task]:
     if named:
         return [environment.named(tier)]
     with _progress() as progress:
@@ -135,7 +140,11 @@ def _load(environment: Environment[Any], source: str) -> list[Task]:
 
 
 def _play(
-    environment: Environment[Any], tasks: Sequence[Task], mode: str | None, policy: str, max_reply_tokens: int | None
+    environment: Environment[Any],
+    tasks: Sequence[Task],
+    mode: str | None,
+    policy: str,
+    max_reply_tokens: int | None,
 ) -> Evaluation:
     problems = [Problem(environment, task, environment.resolve_mode(mode)) for task in tasks]
     player = find_policy(policy, problems, max_reply_tokens)

@@ -13,7 +13,9 @@ _TRAINING_STACK = ("torch", "transformers", "peft", "trl", "accelerate", "datase
 
 def require_training_stack() -> None:
     if missing := [name for name in _TRAINING_STACK if find_spec(name) is None]:
-        raise InputError(f'{missing[0]} is not installed. Models need the extra `train`: pip install ".[train]"')
+        raise InputError(
+            f'{missing[0]} is not installed. Models need the extra `train`: pip install ".[train]"'
+        )
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # read when the Hub client is first imported
     from transformers.utils import logging
 
@@ -25,7 +27,9 @@ def find_policy(name: str, problems: Sequence[Problem], max_reply_tokens: int | 
     if name.startswith("model:"):
         return _model_policy(find_weights(name.removeprefix("model:")), problems, max_reply_tokens)
     if name not in environment.policies:
-        raise InputError(unknown(f"{environment.name} policy", name, [*environment.policies, "model:HUB_ID|PATH"]))
+        raise InputError(
+            unknown(f"{environment.name} policy", name, [*environment.policies, "model:HUB_ID|PATH"])
+        )
     return environment.policies[name]
 
 

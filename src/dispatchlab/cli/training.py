@@ -16,29 +16,43 @@ _TASKS = "FILE|HUB_ID[:CONFIG[:SPLIT]]"
 
 
 def train(
-    phase: Annotated[str, Option(metavar="1..4|all", help="Missing earlier stages are trained first.")] = "all",
+    phase: Annotated[
+        str, Option(metavar="1..4|all", help="Missing earlier stages are trained first.")
+    ] = "all",
     curriculum: Annotated[str, Option(metavar="NAME|FILE", help="What to learn.")] = "shipment",
     profile: Annotated[
-        str | None, Option(metavar="NAME|FILE", help="What to learn on. By default cpu or gpu, by the hardware.")
+        str | None,
+        Option(metavar="NAME|FILE", help="What to learn on. By default cpu or gpu, by the hardware."),
     ] = None,
-    model: Annotated[str | None, Option(metavar="HUB_ID|PATH", help="In place of the profile's model.")] = None,
-    tasks: Annotated[str | None, Option(metavar=_TASKS, help="Train on these, not on generated tasks.")] = None,
+    model: Annotated[
+        str | None, Option(metavar="HUB_ID|PATH", help="In place of the profile's model.")
+    ] = None,
+    tasks: Annotated[
+        str | None, Option(metavar=_TASKS, help="Train on these, not on generated tasks.")
+    ] = None,
     eval_tasks: Annotated[str | None, Option(metavar=_TASKS, help="Score each stage on these.")] = None,
     output_dir: Annotated[Path | None, Option(help="By default runs/<curriculum>-<model>.")] = None,
     max_steps: Annotated[int | None, Option(min=1, help="Caps every stage.")] = None,
     save_steps: Annotated[int | None, Option(min=1, help="Steps between checkpoints.")] = None,
     init_from: Annotated[
-        str | None, Option(metavar="base|PATH", help="Start the phase from here, and skip the stages before it.")
+        str | None,
+        Option(metavar="base|PATH", help="Start the phase from here, and skip the stages before it."),
     ] = None,
-    restart: Annotated[bool, Option("--restart", help="Begin again. The old stages are moved aside.")] = False,
+    restart: Annotated[
+        bool, Option("--restart", help="Begin again. The old stages are moved aside.")
+    ] = False,
     overrides: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a key of the curriculum or profile.")
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Change a key of the curriculum or profile."),
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check everything and print the plan.")] = False,
 ) -> None:
     """Train a warm start and four GRPO phases. The same command goes on where it stopped."""
     flags = {"model": model, "save_steps": save_steps}
-    settings = [*(overrides or ()), *(f"{key}={json.dumps(value)}" for key, value in flags.items() if value is not None)]
+    settings = [
+        *(overrides or ()),
+        *(f"{key}={json.dumps(value)}" for key, value in flags.items() if value is not None),
+    ]
     what = load_curriculum(curriculum, settings)
     where = load_profile(profile or _pick_profile(), settings)
     if Path(where.model).is_dir():  # an adapter names its base model, and must find it from any directory

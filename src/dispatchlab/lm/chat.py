@@ -42,7 +42,9 @@ class ChatFormat:
         declared = [token for token in (tokenizer.eos_token_id, *eos_ids) if token is not None]
         special = {token for token, added in tokenizer.added_tokens_decoder.items() if added.special}
         closing = self._encode(self._after_reply([], generation_prompt=False))
-        self.end_of_turn: int = next(token for token in (*closing, *declared) if token in {*special, *declared})
+        self.end_of_turn: int = next(
+            token for token in (*closing, *declared) if token in {*special, *declared}
+        )
         self.stop_ids = frozenset({self.end_of_turn, *declared})
 
     def before_reply(self, so_far: Sequence[int], messages: Sequence[Message]) -> list[int]:

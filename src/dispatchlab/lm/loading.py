@@ -48,7 +48,9 @@ class BaseModel:
 
     def load(self, precision: Precision, adapter: str | Path | None = None, trainable: bool = False) -> Any:
         try:
-            model: Any = AutoModelForCausalLM.from_pretrained(self.name, dtype=DTYPES[resolve_precision(precision)])
+            model: Any = AutoModelForCausalLM.from_pretrained(
+                self.name, dtype=DTYPES[resolve_precision(precision)]
+            )
         except (OSError, SafetensorError) as error:
             raise _unloadable(self.name, error) from error
         # TRL takes its idea of a finished reply from here, and it must agree with the sampler's.
@@ -57,7 +59,9 @@ class BaseModel:
             model = PeftModel.from_pretrained(model, str(adapter), is_trainable=trainable, torch_device="cpu")
         return model.to(torch.cuda.current_device() if has_gpu() else "cpu")
 
-    def load_for_training(self, precision: Precision, adapter: str | Path | None, rank: int, seed: int) -> Any:
+    def load_for_training(
+        self, precision: Precision, adapter: str | Path | None, rank: int, seed: int
+    ) -> Any:
         """With `adapter`, or with a new one that changes nothing yet."""
         if adapter is not None:
             return self.load(precision, adapter, trainable=True)

@@ -40,9 +40,13 @@ class ModelPolicy:
         context = (*ids, *self._chat.before_reply(ids, situation.messages))
         room = min(self._budget.reply, self._budget.episode - len(context))
         if room > 0:
-            return Request(situation.slot, context, room, f"{self._seed}/{situation.task_id}/{situation.slot}")
+            return Request(
+                situation.slot, context, room, f"{self._seed}/{situation.task_id}/{situation.slot}"
+            )
         if not ids:
-            raise InputError(f"task {situation.task_id}: its prompt of {len(context)} tokens leaves no room to reply")
+            raise InputError(
+                f"task {situation.task_id}: its prompt of {len(context)} tokens leaves no room to reply"
+            )
         return None
 
 

@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 import torch
 from torch import Tensor
-from transformers import DynamicCache
-from transformers.cache_utils import DynamicLayer
+
+from dispatchlab.lm.decoding import decoding, keeps_every_token, new_cache
 
 
 @dataclass(frozen=True)
@@ -53,15 +53,9 @@ class FlatSampler:
         self._temperature = temperature
         self._clear(slots=[])
 
-    @torch.no_grad()
     def sample(self, requests: Sequence[Request]) -> list[Sample]:
-        # Evaluation mode turns off dropout, and gradient checkpointing, which would drop the cache.
-        was_training = self._model.training
-        self._model.eval()
-        try:
+        with decoding(self._model):
             return self._sample(requests)
-        finally:
-            self._model.train(was_training)
 
     def _sample(self, requests: Sequence[Request]) -> list[Sample]:
         self._keep_rows_for(requests)
@@ -69,7 +63,9 @@ class FlatSampler:
         pending = [list(request.context[len(self._cached[request.slot]) :]) for request in requests]
         while live := [row for row, ids in enumerate(pending) if ids]:
             logits_BV = self._forward(pending)[live]
-            keys = [f"{requests[row].seed}/{len(requests[row].context) + len(samples[row].ids)}" for row in live]
+            keys = [
+                f"{requests[row].seed}/{len(requests[row].context) + len(samples[row].ids)}" for row in live
+            ]
             for row, token, logprob in zip(live, *draw(logits_BV, self._temperature, keys), strict=True):
                 samples[row].ids.append(token)
                 samples[row].logprobs.append(logprob)
@@ -78,15 +74,14 @@ class FlatSampler:
         return samples
 
     def _clear(self, slots: list[int]) -> None:
-        self._cache = DynamicCache(config=self._model.config)
+        self._cache = new_cache(self._model)
         self._cached: dict[int, list[int]] = {slot: [] for slot in slots}
         self._mask_BT = torch.zeros(len(slots), 0, dtype=torch.long, device=self._model.device)
 
     def _keep_rows_for(self, requests: Sequence[Request]) -> None:
         slots = [request.slot for request in requests]
         # Padding between turns would count towards a sliding window, so such models start each turn afresh.
-        plain = all(type(layer) is DynamicLayer for layer in self._cache.layers)
-        if not (plain and all(map(self._continues, requests))):
+        if not (keeps_every_token(self._cache) and all(map(self._continues, requests))):
             self._clear(slots)
         elif slots != list(self._cached):
             rows = torch.tensor([list(self._cached).index(slot) for slot in slots], device=self._model.device)
