@@ -59,17 +59,17 @@ class Display:
             rows = {stage: result for stage, result in results.items() if source in result.val}
             first = next(iter(rows.values())).val[source]
             title = Text(f"val: {printable(source)}, {first.episodes} tasks, greedy")
-            table = Table("stage", title=title, box=None, padding=(0, 1, 0, 0))
-            for heading in ("steps", "time", "score", "95% CI", *first.rewards):
+            table = Table("stage", title=title, box=None, padding=(0, 1, 0, 0), pad_edge=False)
+            for heading in ("steps", "score", "95% CI", *first.rewards):
                 table.add_column(heading, justify="right")
             for stage, result in rows.items():
                 val = result.val[source]
                 table.add_row(
                     stage,
                     str(result.steps),
-                    str(timedelta(seconds=round(result.seconds))),
                     f"{val.score:.2f}",
                     "{:.2f}-{:.2f}".format(*val.ci95),
                     *(f"{val.rewards[name]:.2f}" for name in first.rewards),
                 )
             self._console.print(table)
+        self.say(f"Time in all stages: {timedelta(seconds=round(sum(each.seconds for each in results.values())))}")

@@ -31,7 +31,8 @@ class Rollouts:
         sampler = FlatSampler(
             trainer.accelerator.unwrap_model(trainer.model), self._chat.stop_ids, trainer.temperature
         )
-        seed = f"{self._stream.seed}/{self._stream.stage}/{trainer.state.global_step}/{trainer.args.process_index}"
+        step, rank = trainer.state.global_step, trainer.args.process_index
+        seed = f"{self._stream.seed}/{self._stream.stage}/{step}/{rank}"
         policy = ModelPolicy(sampler, self._chat, self._budget, seed)
         self._latest = play([problems[prompt] for prompt in prompts], policy)
         episodes = [(tokens, tokens.written.index(True)) for _, tokens in sorted(policy.tokens.items())]

@@ -80,7 +80,7 @@ def plan_run(request: Request) -> RunPlan:
     missing = [each.name for each in stages if not each.finished and each.name not in (BASE, *asked)]
     if missing and request.phase != "all":
         notes.append(
-            f"{asked[0]} builds on stages that are not finished yet, so they are trained first: {', '.join(missing)}."
+            f"{asked[0]} builds on unfinished stages, which are trained first: {', '.join(missing)}."
         )
     return RunPlan(run, supply, stages, outdated, [*sorted(supply.notices()), *notes])
 
@@ -128,7 +128,7 @@ def _chain(
 
 
 def _origin(request: Request, run: RunFolder, names: list[str], first_asked: str) -> tuple[str, str | None]:
-    """The first stage of the chain, and what it starts from if that was chosen, now or in an earlier command."""
+    """The chain's first stage, and its `--init-from` in this command or an earlier one."""
     if request.init_from == BASE:
         return first_asked, BASE
     if request.init_from is not None:
@@ -169,5 +169,5 @@ def _check_rewards(config: StageConfig, supply: TaskSupply) -> None:
         if not any(rewards.by_name()[name].weight for name in applying):
             raise InputError(
                 f"curriculum {config.curriculum.name}: {config.stage}.rewards: "
-                f"none with a weight above 0 applies to {problem.environment.name}, so nothing would be learned"
+                f"none with a weight above 0 applies to {problem.environment.name}"
             )

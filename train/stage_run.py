@@ -12,6 +12,7 @@ from accelerate import PartialState
 from accelerate.utils import gather_object, release_memory
 from transformers import PrinterCallback, TrainerCallback, TrainerState
 
+from dispatchlab.config import PHASES
 from dispatchlab.envs import Problem
 from dispatchlab.errors import TrainingError
 from dispatchlab.evaluation import Evaluation, evaluate
@@ -19,7 +20,7 @@ from dispatchlab.files import write_jsonl
 from dispatchlab.lm.budget import Budget
 from dispatchlab.lm.loading import BaseModel
 from dispatchlab.lm.policy import greedy_policy
-from dispatchlab.runs import ADAPTER_FILES, BASE, PHASES, WARM_START, StageFolder, StageResult, ValScore
+from dispatchlab.runs import ADAPTER_FILES, BASE, WARM_START, StageFolder, StageResult, ValScore
 from dispatchlab.train import trl_compat
 from dispatchlab.train.display import Bar, Display
 from dispatchlab.train.grpo_phase import phase_trainer, tie_advice
@@ -107,7 +108,8 @@ class StageRun:
         name, profile, state = self.plan.name, self.plan.config.profile, PartialState()
         # Loaded from disk, so that the score belongs to the files that the user gets.
         model = self.base.load(profile.precision, None if name == BASE else self.folder.adapter)
-        scores, rows = {}, []
+        scores: dict[str, ValScore] = {}
+        rows: list[dict[str, Any]] = []
         for label, each in val.items():
             policy = greedy_policy(model, self.base.chat, each.budget)
             with (

@@ -76,7 +76,7 @@ class TaskSupply:
         return LoadedTasks(source, load_tasks(get_environment(names.pop()), source, default_split))
 
     def _split(self) -> tuple[Sequence[Task] | None, Sequence[Task] | None]:
-        val = self.eval_tasks and self.eval_tasks.tasks[: self._profile.val_tasks]
+        val = self.eval_tasks.tasks[: self._profile.val_tasks] if self.eval_tasks else None
         if self.tasks is None:
             return None, val
         if self.eval_tasks is None:
@@ -127,7 +127,7 @@ class Stream:
         return _problem(source, self.rows[order[position]])
 
     def sample(self) -> list[Problem]:
-        """Problems to check limits on: all of a file's, or some from each generator. Empty if there are none."""
+        """Problems to check limits on: all of a file's, or some from each generator."""
         if self.rows is not None:
             by_mode = {source.mode: source for source in self.sources}
             return [_problem(source, task) for source in by_mode.values() for task in self.rows]

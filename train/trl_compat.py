@@ -52,8 +52,9 @@ class _TorchLogProbs:
 def prepare_trl() -> None:
     """Call before making a trainer."""
     os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
-    if not has_gpu() or trl.trainer.utils._ChunkedLogProbFunction is None:
-        trl.trainer.utils._ChunkedLogProbFunction = _TorchLogProbs
+    utils: Any = trl.trainer.utils
+    if not has_gpu() or utils._ChunkedLogProbFunction is None:
+        utils._ChunkedLogProbFunction = _TorchLogProbs
 
 
 def resume(trainer: Any, checkpoint: Path | None) -> None:

@@ -1,4 +1,4 @@
-"""Supervised training on the teacher's transcripts. A model that can't write an action gives GRPO no signal."""
+"""Supervised training on the teacher's transcripts: a model that can't act gives GRPO no signal."""
 
 from pathlib import Path
 from typing import Any

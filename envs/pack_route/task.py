@@ -81,7 +81,8 @@ class Instance(_Published):
             )
         if self.volume_dl > self.vans * self.capacity_dl:
             raise ValueError(
-                f"the fleet is too small: {self.vans} vans of {self.capacity_dl} dl for {self.volume_dl} dl of parcels"
+                f"the fleet is too small: {self.vans} vans of {self.capacity_dl} dl "
+ f"for {self.volume_dl} dl of parcels"
             )
         return self
 

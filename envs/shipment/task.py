@@ -104,7 +104,8 @@ class ShipmentTask(Task):
         routes, shipments = [route.id for route in self.routes], [each.id for each in self.shipments]
         used_routes = [each.route for each in self.shipments]
         used_routes += [route for each in self.disruptions for route in each.routes]
-        used_carriers = [each.carrier for each in (*self.shipments, *self.disruptions) if each.carrier]
+        used_carriers = [each.carrier for each in self.shipments]
+        used_carriers += [each.carrier for each in self.disruptions if each.carrier]
         used_shipments = [shipment for each in self.disruptions for shipment in each.shipments]
         for kind, declared, used in (
             ("route", routes, used_routes),

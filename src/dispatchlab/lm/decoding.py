@@ -18,7 +18,9 @@ _SPARE_TOKENS = 256
 class _RoomyLayer(DynamicLayer):
     """Writes new keys and values into spare room, where the stock layer concatenates."""
 
-    _store: Tensor | None = None
+    def __init__(self) -> None:
+        super().__init__()
+        self._store: Tensor | None = None
 
     def update(
         self, key_states: Tensor, value_states: Tensor, *args: Any, **kwargs: Any

@@ -1,0 +1,70 @@
+from functools import reduce
+from itertools import combinations, product
+from statistics import fmean
+
+import pytest
+
+from dispatchlab.envs import Problem, Script, play
+from dispatchlab.envs.shipment.actions import Reroute
+from dispatchlab.envs.shipment.network import opening_network
+from dispatchlab.envs.shipment.raw_score import Stakes, raw_score
+from dispatchlab.envs.shipment.search import best_moves
+from dispatchlab.envs.shipment.shift import carry_out
+from dispatchlab.rewards import ALL_REWARDS
+from tests.envs.shipment.crisis import crisis, route
+from tests.helpers import SHIPMENT, shipment_problems
+
+REFERENCE = SHIPMENT.policies["reference"]
+
+
+@pytest.mark.parametrize("mode", SHIPMENT.modes)
+@pytest.mark.parametrize("tier", SHIPMENT.tiers)
+def test_the_reference_is_faultless(tier, mode):
+    problems = [*shipment_problems(tier, 40, mode), Problem(SHIPMENT, SHIPMENT.named(tier), mode)]
+    for transcript in play(problems, REFERENCE):
+        assert transcript.facts.faults == ()
+        assert list(ALL_REWARDS(transcript).values()) == pytest.approx([1] * 4)
+
+
+def best_by_brute_force(start):
+    """Every route, carrier, priority and escalation, good or bad, through the rules themselves."""
+    stakes, ids, best = Stakes(start), list(start.loads), 0
+    options = [
+        [(road.id, carrier) for road in start.lane(load) for carrier in {load.carrier, working(start)}]
+        for load in start.loads.values()
+    ]
+    subsets = [subset for size in range(len(ids) + 1) for subset in combinations(ids, size)]
+    for choice in product(*options):
+        moves = [Reroute(shipment_id=key, new_route=r, new_carrier=c) for key, (r, c) in zip(ids, choice, strict=True)]
+        moved = reduce(carry_out, moves, start)
+        for escalated in subsets:
+            network = reduce(lambda each, key: each.escalate(each.loads[key]), escalated, moved)
+            for favoured in subsets:
+                best = max(best, raw_score(*stakes.totals(network.prioritise(frozenset(favoured)))))
+    return best
+
+
+def working(network):
+    return next(carrier for carrier in network.carriers if carrier not in network.stopped_carriers)
+
+
+@pytest.mark.parametrize(("tier", "count"), [("easy", 10), ("medium", 6), ("hard", 3)])
+def test_the_search_equals_brute_force_on_one_turn(tier, count):
+    for problem in shipment_problems(tier, count):
+        start = opening_network(problem.task.model_copy(update={"turns": 1, "shipments": problem.task.shipments[:3]}))
+        found = Stakes(start).totals(reduce(carry_out, best_moves(start, start), start))
+        assert raw_score(*found) == pytest.approx(best_by_brute_force(start))
+
+
+def test_neither_the_prompt_nor_the_reference_knows_later_traffic():
+    def first_turn(*later):
+        routes = [route("R1", 4, ("heavy", 0)), route("R2", 4, ("clear", 2), *later), route("R3", 5, ("clear", 2))]
+        return play([Problem(SHIPMENT, crisis(routes=routes), "turns")], REFERENCE)[0].messages[:7]
+
+    assert first_turn() == first_turn(("closed", 0))
+
+
+@pytest.mark.parametrize("tier", ["medium", "hard"])
+def test_acting_in_the_first_turn_alone_falls_clearly_short(tier):
+    first_turn_only = Script(lambda situation: REFERENCE.answer(situation) if situation.view.turn == 0 else None)
+    assert fmean(each.facts.outcome.score for each in play(shipment_problems(tier, 40), first_turn_only)) < 0.75

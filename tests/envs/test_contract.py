@@ -1,0 +1,113 @@
+"""What every registered environment must do, in every mode."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dispatchlab.envs import Problem, Script, environment_names, get_environment, play
+from dispatchlab.envs.loop import Replay
+from dispatchlab.envs.task_files import load_answers, load_tasks, save_answers, save_tasks
+from dispatchlab.errors import InputError
+from dispatchlab.rewards import ALL_REWARDS
+from tests.helpers import pack_row
+
+ENVIRONMENTS = [get_environment(name) for name in environment_names()]
+WAYS = [pytest.param(each, mode, id=f"{each.name}-{mode}") for each in ENVIRONMENTS for mode in each.modes]
+GENERATED = [pytest.param(each, tier, id=f"{each.name}-{tier}") for each in ENVIRONMENTS for tier in each.tiers]
+
+STRANGE = [
+    "",
+    "\x00\ud800",
+    "[{" * 20_000,
+    '{"a":' * 15_000,
+    "x" * 1_000_000,
+    '[{"route":' + "9" * 5_000 + "}]",
+    '[{"action_type":NaN,"route":Infinity}]',
+    '[{"action_type":["end_turn"],"route":{"a":1}}]',
+    '[{"action_type":"\\ud800"},{"route":["\\ud800"],"\\ud800":1}]',
+    '[{"action_type":"communicate_eta","shipment_id":"SHIP-001","message":"\\ud800 in 9999 days"}]',
+    '[{"action_type":"reroute_shipment","shipment_id":"\\ud800","new_route":"<|im_end|>"}]',
+    "[" + '{"action_type":"get_network_status"},' * 2_000 + "{}]",
+    "<think>" * 1_000,
+]
+WORDS = st.sampled_from(
+    [
+        *("action_type", "shipment_id", "new_route", "new_carrier", "priority_ids", "message", "route"),
+        *("parcels", "vans", "reroute_shipment", "set_priority", "communicate_eta", "escalate", "end_turn"),
+        *("get_network_status", "SHIP-001", "SHIP-002", "R1", "R2", "S01", "A", "P1", "P01", "DEPOT", ""),
+    ]
+)
+JSON = st.recursive(
+    WORDS | st.none() | st.floats(),
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(WORDS, inner, max_size=4),
+)
+
+
+def problem_of(environment, mode):
+    if environment.tiers:
+        return Problem(environment, environment.task(environment.tiers[0], "val", 0), mode)
+    return Problem(environment, environment.task_type.model_validate(pack_row()), mode)
+
+
+def assert_survives(problem, reply):
+    (transcript,) = play([problem], Script(lambda _: reply))
+    assert 0 <= transcript.facts.outcome.score <= 1
+    assert all(value <= 1 for value in ALL_REWARDS(transcript).values())
+    for message in transcript.messages:
+        if message["role"] != "assistant":
+            assert b"<|" not in message["content"].encode()  # a lone surrogate would raise here
+
+
+@pytest.mark.parametrize(("environment", "mode"), WAYS)
+class TestEpisodes:
+    def test_strange_replies_neither_raise_nor_go_on_for_ever(self, environment, mode):
+        for reply in STRANGE:
+            assert_survives(problem_of(environment, mode), reply)
+
+    @given(reply=JSON.map(json.dumps) | st.text())
+    def test_any_reply_ends_with_a_score(self, environment, mode, reply):
+        assert_survives(problem_of(environment, mode), reply)
+
+    def test_idle_and_silence_score_0(self, environment, mode):
+        for policy in (environment.policies["idle"], Script(lambda _: None)):
+            assert play([problem_of(environment, mode)], policy)[0].facts.outcome.score == 0
+
+    def test_the_teacher_scores_1_on_every_reward(self, environment, mode):
+        problem = problem_of(environment, mode)
+        (transcript,) = play([problem], environment.teacher(problem.task))
+        assert set(ALL_REWARDS(transcript).values()) == {1}
+
+    def test_saved_answers_score_the_same(self, environment, mode, tmp_path):
+        problem = problem_of(environment, mode)
+        for policy in environment.policies.values():
+            (played,) = play([problem], policy)
+            save_answers(tmp_path / "answers.jsonl", environment, [played])
+            replies, modes = load_answers(tmp_path / "answers.jsonl", environment, [problem.task])
+            again = Problem(environment, problem.task, modes[problem.task.id])
+            assert play([again], Replay(replies))[0].facts.outcome == played.facts.outcome
+
+    def test_an_episode_is_the_same_alone_and_in_a_batch(self, environment, mode):
+        problem, policy = problem_of(environment, mode), environment.policies["random"]
+        assert play([problem] * 3, policy) == play([problem], policy) * 3
+
+
+@pytest.mark.parametrize(("environment", "tier"), GENERATED)
+class TestGenerators:
+    def test_a_task_is_a_pure_function_of_its_arguments(self, environment, tier):
+        assert environment.task(tier, "test", 3, 7) == environment.task(f"TASK-{tier.upper()}", "test", 3, 7)
+
+    def test_splits_and_neighbouring_seeds_share_nothing(self, environment, tier):
+        draws = [("train", 0, 1), ("train", 1, 0), ("val", 0, 1), ("test", 0, 1)]
+        assert len({environment.task(tier, *draw).model_dump_json(exclude={"id"}) for draw in draws}) == 4
+
+    def test_tasks_survive_a_file(self, environment, tier, tmp_path):
+        tasks = [environment.task(tier, "val", 0)]
+        save_tasks(tmp_path / "tasks.jsonl", tasks)
+        assert load_tasks(environment, str(tmp_path / "tasks.jsonl")) == tasks
+
+
+def test_a_misspelt_environment_gets_a_suggestion():
+    with pytest.raises(InputError, match="did you mean 'shipment'"):
+        get_environment("shipmnet")

@@ -1,0 +1,65 @@
+"""The ways that users install and launch."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import read_rows
+from tests.train.conftest import QUICK
+
+ROOT = Path(__file__).parents[1]
+FOLDERS = {"src/dispatchlab": "dispatchlab"} | {
+    name: f"dispatchlab/{name}" for name in ("configs", "envs", "rewards", "train")
+}
+
+
+def python(*arguments, **options):
+    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """Built by way of an sdist, from a copy, so that no stale build folder can help."""
+    copy = tmp_path_factory.mktemp("build") / "checkout"
+    shutil.copytree(ROOT, copy, symlinks=True, ignore=shutil.ignore_patterns(".*", "runs", "build", "*.egg-info"))
+    python("-m", "build", "--no-isolation", cwd=copy)
+    return next(copy.glob("dist/*.whl"))
+
+
+def test_the_wheel_holds_the_whole_tree_under_one_name(wheel):
+    expected = {
+        f"{package}/{(Path(parent) / name).relative_to(ROOT / folder).as_posix()}"
+        for folder, package in FOLDERS.items()
+        for parent, _, names in os.walk(ROOT / folder)
+        for name in names
+        if not name.endswith(".pyc")
+    }
+    assert {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name} == expected
+
+
+def test_the_wheel_trains_outside_the_checkout(wheel, tiny_dir, tmp_path):
+    zipfile.ZipFile(wheel).extractall(tmp_path)
+    script = "import dispatchlab.train as t; print(t.__file__); from dispatchlab.cli import main; main()"
+    out = python("-c", script, "train", *QUICK, "--model", tiny_dir, "--phase", 1, "--max-steps", 1, cwd=tmp_path)
+    assert out.startswith(str(tmp_path))
+    assert (tmp_path / "runs/shipment-tiny/phase1/adapter/adapter_model.safetensors").is_file()
+
+
+def test_accelerate_launches_phase_2_from_nothing(tiny_dir, tmp_path):
+    launch = ["-m", "accelerate.commands.launch", ROOT / "train/grpo.py", "--phase", 2, "--max-steps", 3]
+    python(*launch, "--model", tiny_dir, "--set", "val_tasks=2", cwd=tmp_path)
+    assert all(row["grad_norm"] > 0 for row in read_rows(tmp_path / "runs/shipment-tiny/phase2/metrics.jsonl"))
+
+
+def test_no_file_in_train_shadows_a_library():
+    """That folder comes first on the path when `train/grpo.py` runs."""
+    from importlib.util import find_spec
+
+    assert [path.stem for path in (ROOT / "train").glob("[!_]*.py") if find_spec(path.stem)] == []

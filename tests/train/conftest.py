@@ -1,0 +1,31 @@
+import shutil
+
+import pytest
+
+QUICK = ["--profile", "cpu", "--set", "val_tasks=2", "--set", "precision=fp32", "--set", "warmstart.steps=20"]
+
+
+@pytest.fixture
+def run(tmp_path):
+    return tmp_path / "run"
+
+
+@pytest.fixture
+def train(cli, tiny_dir, run):
+    return lambda *arguments: cli("train", *QUICK, "--model", tiny_dir, "--output-dir", run, *arguments)
+
+
+@pytest.fixture(scope="session")
+def finished_once(tiny_dir, tmp_path_factory):
+    from dispatchlab.cli import main
+
+    folder = tmp_path_factory.mktemp("finished") / "run"
+    with pytest.raises(SystemExit, match="0"):
+        main(["train", *QUICK, "--model", str(tiny_dir), "--output-dir", str(folder)])
+    return folder
+
+
+@pytest.fixture
+def finished(finished_once, run):
+    """A whole run, moved from where it was made to the folder that `train` uses."""
+    return shutil.copytree(finished_once, run)

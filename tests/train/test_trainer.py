@@ -1,0 +1,117 @@
+"""What passes between our rollouts and the real TRL trainers."""
+
+import pytest
+import torch
+from transformers import GenerationConfig
+
+from dispatchlab.config import load_curriculum, load_profile
+from dispatchlab.errors import TrainingError
+from dispatchlab.lm.budget import Budget
+from dispatchlab.lm.loading import BaseModel
+from dispatchlab.train.arguments import derive_batch
+from dispatchlab.train.display import Display
+from dispatchlab.train.grpo_phase import tie_advice
+from dispatchlab.train.run_plan import Request, plan_run
+from dispatchlab.train.stage_run import StageRun
+from tests.tiny import save_tiny, tiny_model
+
+
+@pytest.fixture(scope="module")
+def talkative(tmp_path_factory):
+    """A model with many EOS ids, and with sampling defaults that training must ignore."""
+    model = tiny_model()
+    model.generation_config = GenerationConfig(eos_token_id=list(range(100)), do_sample=True, top_k=2, top_p=0.5)
+    return BaseModel.open(str(save_tiny(tmp_path_factory.mktemp("talkative"), model)))
+
+
+@pytest.fixture
+def build(talkative, run):
+    def trainer(stage):
+        overrides = ["precision=fp32", "temperature=0.7", "micro_batch=4"]
+        configs = load_curriculum("shipment", overrides), load_profile("cpu", overrides)
+        plan = plan_run(Request(*configs, "1", output_dir=run, init_from="base" if stage == "phase1" else None))
+        stage_run = StageRun(plan.stages[1], plan.run.stage(stage), talkative, Display(quiet=True))
+        return stage_run.build_trainer(plan.supply.stream(stage), Budget(reply=100, episode=4000))
+
+    return trainer
+
+
+@pytest.fixture
+def sampled(build):
+    trainer = build("phase1")
+    trainer.model.train()
+    trainer.current_gradient_accumulation_steps = 1
+    return trainer, trainer._generate_and_score_completions([{"prompt": "0"} for _ in range(4)])
+
+
+def trainer_logprobs(trainer, batch):
+    ids = torch.cat([batch["prompt_ids"], batch["completion_ids"]], dim=1)
+    mask = torch.cat([batch["prompt_mask"], batch["completion_mask"]], dim=1)
+    return trainer._get_per_token_logps_and_entropies(trainer.model, ids, mask, batch["completion_ids"].shape[1])[0]
+
+
+def test_the_trainer_sees_the_sampled_ids_with_the_samplers_logprobs(sampled, talkative):
+    trainer, batch = sampled
+    trained = (batch["completion_mask"] * batch["tool_mask"]).bool()
+    ours, theirs = batch["sampling_per_token_logps"][trained], trainer_logprobs(trainer, batch)[trained]
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
+    ids, tokenizer = batch["completion_ids"][trained].tolist(), talkative.chat.tokenizer
+    assert tokenizer.encode(tokenizer.decode(ids)) != ids  # so a round trip through text would have shown
+
+
+def test_an_episode_that_ends_on_a_second_eos_id_is_not_counted_as_cut_off(sampled):
+    trainer, batch = sampled
+    last = batch["completion_ids"].gather(1, batch["completion_mask"].sum(1, keepdim=True) - 1)
+    assert (last != trainer.processing_class.eos_token_id).any()
+    assert trainer._metrics["train"]["completions/clipped_ratio"] == [0]
+
+
+def test_observations_add_no_loss(sampled, talkative, monkeypatch):
+    trainer, batch = sampled
+    logprobs = trainer_logprobs(trainer, batch).detach().requires_grad_()
+    monkeypatch.setattr(trainer, "_get_per_token_logps_and_entropies", lambda *_, **__: (logprobs, logprobs, None))
+    trainer._compute_loss(trainer.model, batch | {"advantages": torch.ones(4)}).backward()
+    assert torch.equal(logprobs.grad != 0, batch["sampling_per_token_logps"] != 0)
+    untrained = batch["completion_ids"][0][logprobs.grad[0] == 0]
+    assert talkative.chat.tokenizer.decode(untrained).count("Error: reply with a JSON array") == 26
+
+
+def test_a_trainer_that_skips_our_rollouts_fails_at_step_1(build):
+    trainer = build("phase1")
+    trainer.rollout_func = None
+    with pytest.raises(TrainingError, match="never ran our rollout_func"):
+        trainer.train()
+    assert trainer.state.global_step == 0
+
+
+def test_the_warm_start_learns_the_replies_alone_by_plain_cross_entropy(build, talkative):
+    trainer = build("warmstart")
+    batch = next(iter(trainer.get_train_dataloader()))
+    learned = talkative.chat.tokenizer.decode(batch["labels"][batch["labels"] != -100])
+    assert learned.startswith('[{"action_type":"get_network_status"}]<|im_end|>[{"action_type":"reroute')
+    assert "Turn" not in learned
+    stand_in, plain = trainer.model(**batch, fused_lm_head=True).loss, trainer.model(**batch).loss
+    parameters = [each for each in trainer.model.parameters() if each.requires_grad]
+    torch.testing.assert_close(stand_in, plain)
+    torch.testing.assert_close(torch.autograd.grad(stand_in, parameters), torch.autograd.grad(plain, parameters))
+
+
+@pytest.mark.parametrize("processes", [1, 2, 3, 8])
+@pytest.mark.parametrize("group", [2, 4, 6, 7])
+def test_any_tasks_a_step_and_group_size_give_a_batch_that_divides(group, processes):
+    for tasks in (1, 2, 5):
+        batch = derive_batch(tasks, group, processes, max_micro_batch=8)
+        assert batch.micro_batch * batch.accumulation * processes == batch.tasks * group
+        assert batch.micro_batch <= 8
+        assert batch.tasks == tasks or tasks * group % processes
+
+
+def test_advice_tells_solved_from_hopeless_and_waits_for_an_unbroken_run_of_ties():
+    phase = load_curriculum("shipment", ["max_tied_steps=2"]).phase1
+
+    def advice(score, *tied):
+        return tie_advice([{"tied_groups": share, "score": score} for share in tied], phase)
+
+    assert "solved" in advice(1.0, 0, 1, 1)
+    assert "never succeeds" in advice(0.0, 1, 1)
+    assert advice(0.0, 1) is advice(0.0, 1, 0.5, 1) is None
