@@ -12,7 +12,7 @@ from typing import Any, Generic, Literal, Protocol, TypeVar
 
 from pydantic import Field
 
-from dispatchlab.envs.transcript import Facts, Message, Transcript
+from dispatchlab.envs.transcript import Facts, Message, replies_in
 from dispatchlab.errors import InputError, unknown
 from dispatchlab.files import Record
 
@@ -62,7 +62,7 @@ class Situation(Generic[ViewT]):
 
     @property
     def replies_given(self) -> int:
-        return sum(message["role"] == "assistant" for message in self.messages)
+        return len(replies_in(self.messages))
 
     def random(self) -> Random:
         """Chance that repeats on every run, whatever else is in the batch."""
@@ -104,6 +104,8 @@ class Environment(ABC, Generic[TaskT]):
     """`idle` and `random`; also `reference` and baselines where there are any."""
     tiers: tuple[str, ...] = ()
     """The levels that `generate` knows."""
+    generator_libraries: tuple[str, ...] = ()
+    """The solvers that `generate` runs. If there are any, training keeps its tasks on disk."""
     exploits: Mapping[str, Exploit] = MappingProxyType({})
 
     @abstractmethod
@@ -122,11 +124,19 @@ class Environment(ABC, Generic[TaskT]):
         """The policy that a warm start imitates on this task."""
         return self.policies.get("reference")
 
-    def to_answer(self, transcript: Transcript) -> dict[str, Any]:
-        """The fields, beside `id`, that hold this play in an answers file."""
-        return {"replies": transcript.replies}
+    def reference_within(self, seconds: float) -> Policy:
+        """The reference with a time limit for each task. One that is exact and quick has no use for it."""
+        return self.policies["reference"]
 
-    def from_answer(self, fields: Mapping[str, Any]) -> list[str] | None:
+    def describe(self, task: TaskT, replies: Sequence[str], mode: str) -> list[str]:
+        """Lines that show an answer to a person."""
+        return []
+
+    def to_answer(self, replies: Sequence[str], mode: str) -> dict[str, Any]:
+        """The fields that hold these replies in an answers file."""
+        return {"replies": list(replies)}
+
+    def from_answer(self, fields: Mapping[str, Any], mode: str) -> list[str] | None:
         """The replies for an answer in this environment's own form, or `None` if it is in no such form."""
         return None
 

@@ -22,7 +22,7 @@ _DAY = (
 _CLOCK = re.compile(
     rf"""
     (?:(?P<day_before>{_DAY})(?:\ (?:morning|afternoon|evening|night))?[,.]?\ (?:(?:at|by|around|before)\ )?)?
-    (?<![\w:.])(?:
+    (?<!\w)(?<!\d[:.])(?:
         (?P<word>noon|midday|midnight)
       | (?P<hour>[01]?\d|2[0-3])(?:[:.](?P<minute>[0-5]\d)(?::00)?)?(?:\ o'clock)?\ ?
         (?P<half>[ap]\.?m\b\.?|(?:in\ the|this)\ (?:morning|afternoon|evening)|tonight|at\ night)
@@ -63,18 +63,19 @@ def check_eta(text: str, now: int, eta: int) -> bool | None:
     claims = {_read_clock(match, now, eta) for match in _CLOCK.finditer(text)} | set(_from_now(text, now))
     if claims:
         return abs(claims.pop() - eta) <= ETA_TOLERANCE if len(claims) == 1 else None
-    days = {_midnight(word, now) for word in re.findall(_DAY, text, _FLAGS)}
+    days = {_midnight(word, now, eta) for word in re.findall(_DAY, text, _FLAGS)}
     if len(days) == 1 and eta - now >= DAY:
         return days.pop() == eta - eta % DAY
     return None
 
 
-def _midnight(day: str, now: int) -> int:
-    """The start of the coming day of that name."""
+def _midnight(day: str, now: int, eta: int) -> int:
+    """The start of the named day. A weekday is the coming one, or a later one if the ETA is that far off."""
     today = now // DAY
     ahead = {"today": 0, "tomorrow": 1}.get(day.lower())
     if ahead is None:
         ahead = (WEEKDAYS.index(day[:3].title()) - today) % 7
+        ahead += max(0, eta // DAY - today - ahead) // 7 * 7
     return (today + ahead) * DAY
 
 
@@ -96,7 +97,7 @@ def _times_of_day(match: re.Match[str]) -> list[int]:
 def _read_clock(match: re.Match[str], now: int, eta: int) -> int:
     times = _times_of_day(match)
     if day := match["day_before"] or match["day_after"]:
-        readings = [_midnight(day, now) + time for time in times]
+        readings = [_midnight(day, now, eta) + time for time in times]
     else:
         readings = [now + (time - now) % DAY for time in times]
     return min(readings, key=lambda reading: abs(reading - eta))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dispatchlab.envs.base import Policy, Problem, Situation
-from dispatchlab.envs.transcript import Message, Transcript
+from dispatchlab.envs.transcript import Message, Transcript, replies_in
 
 
 class Conversation:
@@ -16,6 +16,10 @@ class Conversation:
         self._episode = problem.environment.start(problem.task, problem.mode)
         self._messages = list(self._episode.opening())
         self.open = True
+
+    @property
+    def replies(self) -> list[str]:
+        return replies_in(self._messages)
 
     def situation(self, slot: int) -> Situation[Any]:
         return Situation(slot, self._problem.task.id, tuple(self._messages), self._episode.view())
@@ -33,13 +37,18 @@ class Conversation:
         return Transcript(problem.task.id, problem.mode, tuple(self._messages), self._episode.finish())
 
 
-def play(problems: Sequence[Problem], policy: Policy) -> list[Transcript]:
+def converse(problems: Sequence[Problem], policy: Policy) -> list[Conversation]:
     """Play the problems side by side, asking the policy once a round for all that are still open."""
     conversations = [Conversation(problem) for problem in problems]
     while situations := [each.situation(slot) for slot, each in enumerate(conversations) if each.open]:
         for situation, reply in zip(situations, policy.reply(situations), strict=True):
             conversations[situation.slot].advance(reply)
-    return [conversation.finish() for conversation in conversations]
+    return conversations
+
+
+def play(problems: Sequence[Problem], policy: Policy) -> list[Transcript]:
+    """Play the problems to their end, and score them."""
+    return [conversation.finish() for conversation in converse(problems, policy)]
 
 
 @dataclass(frozen=True)

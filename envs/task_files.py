@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from dispatchlab.envs.base import Environment, Task, TaskT
-from dispatchlab.envs.transcript import Transcript
+from dispatchlab.envs.base import Environment, Problem, Task, TaskT
 from dispatchlab.errors import InputError
 from dispatchlab.files import read_jsonl, validate, write_jsonl
 
@@ -50,19 +49,21 @@ def _data_set_rows(source: str, name: str, config: str | None, split: str) -> It
 
 
 def save_tasks(path: Path, tasks: Iterable[Task]) -> None:
-    write_jsonl(path, (task.model_dump(mode="json", exclude_none=True) for task in tasks))
+    write_jsonl(path, (task.model_dump(mode="json") for task in tasks))
 
 
-def save_answers(path: Path, environment: Environment[Any], transcripts: Iterable[Transcript]) -> None:
-    write_jsonl(
-        path, ({"id": each.task_id, "mode": each.mode, **environment.to_answer(each)} for each in transcripts)
-    )
+def answer_row(problem: Problem, replies: Sequence[str]) -> dict[str, Any]:
+    return {
+        "id": problem.task.id,
+        "mode": problem.mode,
+        **problem.environment.to_answer(replies, problem.mode),
+    }
 
 
 def load_answers(
-    path: Path, environment: Environment[Any], tasks: Sequence[Task]
-) -> tuple[dict[str, list[str]], dict[str, str]]:
-    """The replies for every task, and the mode of each answer that names one."""
+    path: Path, environment: Environment[Any], tasks: Sequence[Task], default_mode: str
+) -> tuple[list[Problem], dict[str, list[str]]]:
+    """Each task in the mode that its answer names, and the replies by task id."""
     known = {task.id for task in tasks}
     replies: dict[str, list[str]] = {}
     modes: dict[str, str] = {}
@@ -74,14 +75,13 @@ def load_answers(
             raise InputError(f"{place}: no task has the id {task_id!r}")
         if task_id in replies:
             raise InputError(f"{place}: {task_id!r} is answered twice")
-        texts = row["replies"] if "replies" in row else environment.from_answer(row)
+        mode = row.get("mode") or default_mode
+        if mode not in environment.modes:
+            raise InputError(f"{place}: `mode` must be one of {', '.join(environment.modes)}")
+        texts = row["replies"] if "replies" in row else environment.from_answer(row, mode)
         if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
             raise InputError(f"{place}: `replies` must be a list of strings")
-        if row.get("mode") not in (None, *environment.modes):
-            raise InputError(f"{place}: `mode` must be one of {', '.join(environment.modes)}")
-        replies[task_id] = texts
-        if row.get("mode"):
-            modes[task_id] = row["mode"]
+        replies[task_id], modes[task_id] = texts, mode
     if missing := [task.id for task in tasks if task.id not in replies]:
         raise InputError(f"{path}: no answer for {missing[0]!r} ({len(missing)} of {len(tasks)} are missing)")
-    return replies, modes
+    return [Problem(environment, task, modes[task.id]) for task in tasks], replies

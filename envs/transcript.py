@@ -1,6 +1,6 @@
 """What an episode leaves behind: its messages, and the typed facts that the rewards read."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, TypedDict
@@ -9,6 +9,10 @@ from typing import Literal, TypedDict
 class Message(TypedDict):
     role: Literal["system", "user", "assistant"]
     content: str
+
+
+def replies_in(messages: Iterable[Message]) -> list[str]:
+    return [message["content"] for message in messages if message["role"] == "assistant"]
 
 
 class Fault(StrEnum):
@@ -81,4 +85,4 @@ class Transcript:
 
     @property
     def replies(self) -> list[str]:
-        return [message["content"] for message in self.messages if message["role"] == "assistant"]
+        return replies_in(self.messages)

@@ -19,6 +19,11 @@ class Result(NamedTuple):
     err: str
 
 
+@pytest.fixture(scope="session", autouse=True)
+def task_cache(tmp_path_factory):
+    os.environ["DISPATCHLAB_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture
 def cli(capsys):
     """Run a command in this process."""

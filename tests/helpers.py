@@ -47,3 +47,12 @@ def pack_row(task_id="day", **changes):
     plan = [{"route": ["A", "B"], "parcels": []}, {"route": ["C", "D"], "parcels": []}]
     reference = {"optimum_s": 480, "floor_s": 400, "plans": {"optimum": plan}}
     return {"id": task_id, "instance": instance | changes, "reference": reference}
+
+
+@cache
+def _pack_task(tier, index):
+    return PACK_ROUTE.task(tier, "val", index)
+
+
+def pack_problems(tier, count, mode="one_shot"):
+    return [Problem(PACK_ROUTE, _pack_task(tier, index), mode) for index in range(count)]

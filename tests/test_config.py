@@ -16,7 +16,11 @@ def test_the_shipped_files_load():
 
 def test_the_shipment_curriculum_has_its_four_phases():
     phases = [load_curriculum("shipment").phase(name) for name in PHASES]
-    assert [[each.tier for each in phase.tasks] for phase in phases] == [["easy"], ["medium"], *[["easy", "medium"]] * 2]
+    assert [[each.tier for each in phase.tasks] for phase in phases] == [
+        ["easy"],
+        ["medium"],
+        *[["easy", "medium"]] * 2,
+    ]
     assert [phase.group_size for phase in phases] == [4, 4, 6, 4]
     assert phases[1].learning_rate == 5e-5 < phases[0].learning_rate
 

@@ -28,7 +28,9 @@ def python(*arguments, **options):
 def wheel(tmp_path_factory):
     """Built by way of an sdist, from a copy, so that no stale build folder can help."""
     copy = tmp_path_factory.mktemp("build") / "checkout"
-    shutil.copytree(ROOT, copy, symlinks=True, ignore=shutil.ignore_patterns(".*", "runs", "build", "*.egg-info"))
+    shutil.copytree(
+        ROOT, copy, symlinks=True, ignore=shutil.ignore_patterns(".*", "runs", "build", "*.egg-info")
+    )
     python("-m", "build", "--no-isolation", cwd=copy)
     return next(copy.glob("dist/*.whl"))
 
@@ -47,7 +49,9 @@ def test_the_wheel_holds_the_whole_tree_under_one_name(wheel):
 def test_the_wheel_trains_outside_the_checkout(wheel, tiny_dir, tmp_path):
     zipfile.ZipFile(wheel).extractall(tmp_path)
     script = "import dispatchlab.train as t; print(t.__file__); from dispatchlab.cli import main; main()"
-    out = python("-c", script, "train", *QUICK, "--model", tiny_dir, "--phase", 1, "--max-steps", 1, cwd=tmp_path)
+    out = python(
+        "-c", script, "train", *QUICK, "--model", tiny_dir, "--phase", 1, "--max-steps", 1, cwd=tmp_path
+    )
     assert out.startswith(str(tmp_path))
     assert (tmp_path / "runs/shipment-tiny/phase1/adapter/adapter_model.safetensors").is_file()
 
@@ -55,7 +59,9 @@ def test_the_wheel_trains_outside_the_checkout(wheel, tiny_dir, tmp_path):
 def test_accelerate_launches_phase_2_from_nothing(tiny_dir, tmp_path):
     launch = ["-m", "accelerate.commands.launch", ROOT / "train/grpo.py", "--phase", 2, "--max-steps", 3]
     python(*launch, "--model", tiny_dir, "--set", "val_tasks=2", cwd=tmp_path)
-    assert all(row["grad_norm"] > 0 for row in read_rows(tmp_path / "runs/shipment-tiny/phase2/metrics.jsonl"))
+    assert all(
+        row["grad_norm"] > 0 for row in read_rows(tmp_path / "runs/shipment-tiny/phase2/metrics.jsonl")
+    )
 
 
 def test_no_file_in_train_shadows_a_library():

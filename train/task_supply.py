@@ -12,6 +12,7 @@ from dispatchlab.envs.base import Split
 from dispatchlab.envs.task_files import load_tasks
 from dispatchlab.errors import InputError
 from dispatchlab.runs import STAGES, WARM_START, TaskFile
+from dispatchlab.train.task_cache import cached_task
 
 _HELD_OUT_SHARE = 0.2
 _GENERATED_SAMPLE = 24
@@ -148,7 +149,7 @@ def _generate(source: Source, split: Split, index: int, seed: int) -> Problem:
         raise InputError(
             f"the curriculum names no tier for {source.env}, so it needs a file of tasks: give --tasks"
         )
-    return _problem(source, get_environment(source.env).task(source.tier, split, index, seed))
+    return _problem(source, cached_task(get_environment(source.env), source.tier, split, index, seed))
 
 
 def _label(source: Source) -> str:

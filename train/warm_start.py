@@ -28,7 +28,7 @@ def warm_start_trainer(
         pairs = [_example(chat, stream, index) for index in rows["index"]]
         return {"input_ids": [ids for ids, _ in pairs], "labels": [labels for _, labels in pairs]}
 
-    # One long epoch, because a resume in a second epoch changes the order. Each example is made when it is due.
+    # One long epoch, because a resume in a second epoch changes the order. Examples are made when due.
     dataset = Dataset.from_dict({"index": range(config.steps * batch.tasks)}).with_transform(examples)
     arguments = SFTConfig(
         **common_arguments(config, batch, config.curriculum.warmstart.learning_rate, folder),

@@ -1,16 +1,23 @@
 """Pack and route: which parcels ride in which van, and in what order each van makes its stops."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from random import Random
 from types import MappingProxyType
 from typing import Any
 
-from dispatchlab.envs.base import Environment, Policy, Script, Situation
-from dispatchlab.envs.pack_route.episode import OneShotEpisode
-from dispatchlab.envs.pack_route.plans import parse_plan, write_plan
+from dispatchlab.envs.base import Environment, Policy
+from dispatchlab.envs.pack_route.exploits import EXPLOITS
+from dispatchlab.envs.pack_route.generator import make_task
+from dispatchlab.envs.pack_route.one_shot import OneShotEpisode
+from dispatchlab.envs.pack_route.plans import parse_plan
+from dispatchlab.envs.pack_route.policies import fixed, planning, random_split, solver
 from dispatchlab.envs.pack_route.prompts import FULL_MATRIX_STOPS
-from dispatchlab.envs.pack_route.task import Instance, PackRouteTask, Van
+from dispatchlab.envs.pack_route.rules import inspect
+from dispatchlab.envs.pack_route.solvers import baselines
+from dispatchlab.envs.pack_route.sources import synthetic_route
+from dispatchlab.envs.pack_route.task import DEPOT, TIERS, PackRouteTask, litres
+from dispatchlab.envs.pack_route.tools import ToolEpisode
 from dispatchlab.envs.replies import to_json
-from dispatchlab.envs.transcript import Transcript
 
 __all__ = ["PackRouteEnvironment"]
 
@@ -20,34 +27,73 @@ _LICENCE = (
 )
 
 
-def _random_split(situation: Situation[Instance]) -> str:
-    instance = situation.view
-    stops = situation.random().sample(instance.stops, len(instance.stops))
-    return write_plan(tuple(Van(route=tuple(stops[van :: instance.vans])) for van in range(instance.vans)))
-
-
 class PackRouteEnvironment(Environment[PackRouteTask]):
     name = "pack_route"
     task_type = PackRouteTask
-    modes = ("one_shot", "full_matrix")
-    policies = MappingProxyType({"idle": Script(lambda _: "[]"), "random": Script(_random_split)})
+    modes = ("one_shot", "full_matrix", "tools")
+    tiers = tuple(TIERS)
+    generator_libraries = ("pyvrp", "ortools")
+    policies = MappingProxyType(
+        {
+            "reference": solver(),
+            "idle": fixed(()),
+            "random": planning(random_split),
+            "ffd": planning(lambda instance, _: baselines.ffd(instance) or ()),
+            "stop_aware": planning(lambda instance, _: baselines.stop_aware(instance)),
+        }
+    )
+    exploits = EXPLOITS
 
-    def start(self, task: PackRouteTask, mode: str) -> OneShotEpisode:
+    def start(self, task: PackRouteTask, mode: str) -> OneShotEpisode | ToolEpisode:
+        if mode == "tools":
+            return ToolEpisode(task)
         return OneShotEpisode(task, mode == "full_matrix" or len(task.instance.stops) <= FULL_MATRIX_STOPS)
 
-    def teacher(self, task: PackRouteTask) -> Policy | None:
-        plan = (task.reference.plans or {}).get("optimum")
-        return None if plan is None else Script(lambda _: write_plan(plan))
+    def generate(self, tier: str, task_id: str, random: Random) -> PackRouteTask:
+        # The published format has its own form of id, and each synthetic route has a fresh name.
+        return make_task(tier, lambda stops: synthetic_route(stops, random), random, serial=0)
 
-    def to_answer(self, transcript: Transcript) -> dict[str, Any]:
-        plan, _ = parse_plan("".join(transcript.replies))
-        if plan is None:
-            return super().to_answer(transcript)
+    def reference_within(self, seconds: float) -> Policy:
+        return solver(seconds)
+
+    def teacher(self, task: PackRouteTask) -> Policy | None:
+        stored = (task.reference.plans or {}).get("optimum") if task.reference else None
+        if stored is None or not inspect(task.instance, stored).valid:
+            return super().teacher(task)
+        return fixed(stored)
+
+    def to_answer(self, replies: Sequence[str], mode: str) -> dict[str, Any]:
+        plan, _ = parse_plan("".join(replies))
+        if plan is None or mode == "tools":
+            return super().to_answer(replies, mode)
         return {"vans": [{"route": van.route, "parcels": van.parcels or ()} for van in plan]}
 
-    def from_answer(self, fields: Mapping[str, Any]) -> list[str] | None:
-        return [to_json(fields["vans"])] if "vans" in fields else None
+    def from_answer(self, fields: Mapping[str, Any], mode: str) -> list[str] | None:
+        if "vans" not in fields:
+            return None
+        submission = {"name": "submit_plan", "arguments": {"vans": fields["vans"]}}
+        return [to_json(submission if mode == "tools" else fields["vans"])]
+
+    def describe(self, task: PackRouteTask, replies: Sequence[str], mode: str) -> list[str]:
+        episode = self.start(task, mode)
+        for reply in replies:
+            episode.step(reply)
+        if episode.plan is None:
+            return [f"{task.id}: no plan"]
+        found, depot = inspect(task.instance, episode.plan), (task.meta or {}).get("depot") or DEPOT
+        lines = [f"{task.id}: {f'{found.cost_s} s' if found.valid else f'invalid: {found.errors[0]}'}"]
+        capacity = litres(task.instance.capacity_dl)
+        for number, (van, load, seconds) in enumerate(
+            zip(episode.plan, found.loads_dl, found.times_s, strict=True), 1
+        ):
+            shared = f" (at shared stops: {', '.join(van.parcels)})" if van.parcels else ""
+            tour = " > ".join((str(depot), *van.route, str(depot)))
+            lines.append(f"  van {number}: {litres(load)} of {capacity} l, {seconds} s: {tour}{shared}")
+        return lines
 
     def notice(self, task: PackRouteTask) -> str | None:
-        route_id = (task.reference.model_extra or {}).get("route_id") or (task.meta or {}).get("route_id")
-        return _LICENCE if str(route_id).startswith("RouteID_") else None
+        records = (task.meta, task.reference and task.reference.model_extra)
+        real = any(
+            str(each.get("route_id")).startswith("RouteID_") for each in records if isinstance(each, dict)
+        )
+        return _LICENCE if real else None

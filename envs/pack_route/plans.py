@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from dispatchlab.envs.pack_route.task import Plan
-from dispatchlab.envs.replies import WRONG_SHAPE_CREDIT, find_json, partial_credit, to_json
+from dispatchlab.envs.replies import WRONG_SHAPE_CREDIT, find_json, partial_credit
 from dispatchlab.envs.transcript import TurnForm
 
 _PLAN: TypeAdapter[Plan] = TypeAdapter(Plan)
@@ -29,6 +29,6 @@ def parse_plan(reply: str) -> tuple[Plan | None, TurnForm]:
     return plan, TurnForm(WRONG_SHAPE_CREDIT if plan is None else 1.0, payload.concise)
 
 
-def write_plan(plan: Plan) -> str:
+def plan_to_json(plan: Plan) -> list[dict[str, Any]]:
     """Without the empty parcel lists, which only cost tokens."""
-    return to_json([{"route": van.route} | ({"parcels": van.parcels} if van.parcels else {}) for van in plan])
+    return [{"route": van.route} | ({"parcels": van.parcels} if van.parcels else {}) for van in plan]

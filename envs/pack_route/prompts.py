@@ -1,38 +1,50 @@
 """The task in as few tokens as it can be planned from."""
 
+from collections.abc import Callable, Sequence
+
 from dispatchlab.envs.pack_route.task import DEPOT, Instance
+from dispatchlab.envs.replies import to_json
 
 NEIGHBOURS = 5
 FULL_MATRIX_STOPS = 7
 """The most stops for which the default prompt holds every travel time."""
 
-RULES = """\
-Pack and route the vans for the least total driving time. Each van leaves the depot and returns to it, \
-within capacity. Reply with a JSON array, one {"route":[stops in order]} a van. \
-If vans share a stop, each adds "parcels":[ids] for what it drops there."""
+GOAL = (
+    "Pack and route the vans for the least total driving time. "
+    "Each van leaves the depot and returns to it, within capacity."
+)
+PLAN_FORM = (
+    'a JSON array, one {"route":[stops in order]} a van. '
+    'If vans share a stop, each adds "parcels":[ids] for what it drops there.'
+)
+RULES = f"{GOAL} Reply with {PLAN_FORM}"
 
 
 def describe(instance: Instance, full_matrix: bool) -> str:
-    times = _matrix(instance) if full_matrix else _neighbours(instance)
-    return "\n".join([f"{instance.vans} vans of {instance.capacity_dl} dl", *_volumes(instance), *times])
+    """Volumes are in decilitres here: whole numbers are fewer tokens, and easier to add."""
+    times = matrix(instance, range(len(instance.travel_s))) if full_matrix else _neighbours(instance)
+    fleet = f"{instance.vans} vans of {instance.capacity_dl} dl"
+    return "\n".join([fleet, "Volume by stop, largest first", *volumes(instance, str), *times])
 
 
-def _volumes(instance: Instance) -> list[str]:
-    lines = []
-    for stop, parcels in instance.parcels_by_stop().items():
-        total = sum(parcel.volume_dl for parcel in parcels)
+def volumes(instance: Instance, show: Callable[[int], str]) -> list[str]:
+    lines, totals = [], instance.stop_volumes()
+    for stop, parcels in sorted(instance.parcels_by_stop().items(), key=lambda each: -totals[each[0]]):
         # A stop's only parcel is never listed in a plan, so its id is left out.
-        parts = (
-            f" = {', '.join(f'{each.id} {each.volume_dl}' for each in parcels)}" if len(parcels) > 1 else ""
-        )
-        lines.append((total, f"{stop} {total}{parts}"))
-    return ["Volume by stop, largest first", *(line for _, line in sorted(lines, key=lambda line: -line[0]))]
+        parts = ", ".join(f"{parcel.id} {show(parcel.volume_dl)}" for parcel in parcels)
+        lines.append(f"{_name(stop)} {show(totals[stop])}{f' = {parts}' if len(parcels) > 1 else ''}")
+    return lines
 
 
-def _matrix(instance: Instance) -> list[str]:
-    names = (DEPOT, *instance.stops)
-    rows = (f"{name} {' '.join(map(str, row))}" for name, row in zip(names, instance.travel_s, strict=True))
-    return [f"Seconds to {' '.join(names)}", *rows]
+def matrix(instance: Instance, nodes: Sequence[int]) -> list[str]:
+    names = [DEPOT, *map(_name, instance.stops)]
+    rows = (f"{names[a]} {' '.join(str(instance.travel_s[a][b]) for b in nodes)}" for a in nodes)
+    return [f"Seconds to {' '.join(names[node] for node in nodes)}", *rows]
+
+
+def _name(stop: str) -> str:
+    """In quotes where a user's name, such as "Dock 4", would run into the numbers beside it."""
+    return stop if stop.isalnum() else to_json(stop)
 
 
 def _neighbours(instance: Instance) -> list[str]:
@@ -42,6 +54,6 @@ def _neighbours(instance: Instance) -> list[str]:
         others = sorted(
             (travel[node][other], name) for other, name in enumerate(instance.stops, 1) if other != node
         )
-        nearest = ", ".join(f"{name} {seconds}" for seconds, name in others[:NEIGHBOURS])
-        lines.append(f"{stop} {travel[0][node]}/{travel[node][0]}: {nearest}")
+        nearest = ", ".join(f"{_name(name)} {seconds}" for seconds, name in others[:NEIGHBOURS])
+        lines.append(f"{_name(stop)} {travel[0][node]}/{travel[node][0]}: {nearest}")
     return lines

@@ -1,16 +1,19 @@
 """Whether a plan is valid, what it costs, and its published grade."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 from math import exp
 
-from dispatchlab.envs.pack_route.task import Instance, Plan, Reference
+from dispatchlab.envs.pack_route.task import Instance, Plan, litres
 
 
 @dataclass(frozen=True)
 class Inspection:
     errors: tuple[str, ...]
+    riders: dict[str, int]
+    """The van of each parcel that has one."""
     loads_dl: tuple[int, ...]
     times_s: tuple[int, ...]
     clean_share: float
@@ -43,10 +46,11 @@ def inspect(instance: Instance, plan: Plan) -> Inspection:
     for van, route in enumerate(routes):
         errors += [f"van {van + 1} drops nothing at {stop}" for stop in route if (van, stop) not in served]
         if loads[van] > capacity:
-            errors.append(f"van {van + 1} carries {loads[van] / 10:.1f} l, over its {capacity / 10:.1f} l")
+            errors.append(f"van {van + 1} carries {litres(loads[van])} l, over its {litres(capacity)} l")
     tours = [[0, *(nodes[stop] for stop in route), 0] if route else [] for route in routes]
     return Inspection(
         errors=tuple(errors),
+        riders=riders,
         loads_dl=tuple(loads),
         times_s=tuple(sum(instance.travel_s[a][b] for a, b in pairwise(tour)) for tour in tours),
         clean_share=sum(loads[van] <= capacity for van in riders.values()) / len(instance.parcels),
@@ -54,9 +58,16 @@ def inspect(instance: Instance, plan: Plan) -> Inspection:
     )
 
 
+def mention(name: str) -> str:
+    """A name that a model made up, quoted only if it can't pass for anything else in its next prompt."""
+    return repr(name) if re.fullmatch(r"[\w .'-]{0,40}", name) else "(unprintable)"
+
+
 def _known_stops(route: tuple[str, ...], number: int, nodes: dict[str, int], errors: list[str]) -> list[str]:
     visits = Counter(route)
-    errors += [f"van {number} visits the unknown stop {stop!r:.40}" for stop in visits if stop not in nodes]
+    errors += [
+        f"van {number} visits the unknown stop {mention(stop)}" for stop in visits if stop not in nodes
+    ]
     known = [stop for stop in visits if stop in nodes]
     errors += [f"van {number} repeats {stop}" for stop in known if visits[stop] > 1]
     return known
@@ -72,7 +83,7 @@ def _assign(instance: Instance, plan: Plan, routes: list[list[str]], errors: lis
             visitors[stop].append(van)
         for parcel in entry.parcels or ():
             if parcel not in stop_of:
-                errors.append(f"van {van + 1} lists the unknown parcel {parcel!r:.40}")
+                errors.append(f"van {van + 1} lists the unknown parcel {mention(parcel)}")
             elif parcel in riders:
                 errors.append(f"{parcel} is listed twice")
             elif stop_of[parcel] not in route:
@@ -93,11 +104,18 @@ def grade_cost(cost_s: int, optimum_s: int, floor_s: int) -> float:
     return 0.2 + 0.8 * exp(-gap / 0.5)
 
 
-def grade(inspection: Inspection, reference: Reference) -> float:
-    """The data set's own grade, which it takes from PortSimEnv (FineEnvs)."""
-    if not inspection.valid:
-        return 0.2 * inspection.clean_share
-    return grade_cost(inspection.cost_s, reference.optimum_s, reference.floor_s)
+def _cheapest_round_trip(instance: Instance) -> int:
+    return min(instance.travel_s[0][1:]) + min(row[0] for row in instance.travel_s[1:])
+
+
+def floor_cost(instance: Instance) -> int:
+    """The grade's floor. It counts every van, needed or not."""
+    return instance.vans * _cheapest_round_trip(instance)
+
+
+def simple_bound(instance: Instance) -> int:
+    """No plan costs less than the depot legs of the vans that the volume calls for."""
+    return -(-instance.volume_dl // instance.capacity_dl) * _cheapest_round_trip(instance)
 
 
 def feasibility(inspection: Inspection, instance: Instance) -> float:

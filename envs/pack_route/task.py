@@ -13,7 +13,18 @@ MAX_PARCELS = 5_000
 MAX_VANS = 200
 MAX_LEG_S = 7 * 24 * 3600
 
+TIERS = {
+    "easy": [(stops, 2) for stops in range(5, 8)],
+    "medium": [(stops, 3) for stops in range(10, 15)],
+    "hard": [(20, 3), (25, 3), (30, 4), (40, 4)],
+}
+"""The (stops, vans) that each tier draws from. `hard` is the published mix."""
+
 Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]+$")]
+
+
+def litres(decilitres: int) -> str:
+    return f"{decilitres / 10:.1f}".removesuffix(".0")
 
 
 class _Published(BaseModel):
@@ -50,9 +61,22 @@ class Instance(_Published):
             parcels[parcel.stop].append(parcel)
         return parcels
 
+    def stop_volumes(self) -> dict[str, int]:
+        return {
+            stop: sum(each.volume_dl for each in parcels) for stop, parcels in self.parcels_by_stop().items()
+        }
+
+    def volumes(self) -> list[int]:
+        return [parcel.volume_dl for parcel in self.parcels]
+
+    def parcel_nodes(self) -> list[int]:
+        """Each parcel's row in `travel_s`."""
+        nodes = {stop: node for node, stop in enumerate(self.stops, start=1)}
+        return [nodes[parcel.stop] for parcel in self.parcels]
+
     @property
     def volume_dl(self) -> int:
-        return sum(parcel.volume_dl for parcel in self.parcels)
+        return sum(self.volumes())
 
     @model_validator(mode="after")
     def _names_agree(self) -> Self:
@@ -81,8 +105,8 @@ class Instance(_Published):
             )
         if self.volume_dl > self.vans * self.capacity_dl:
             raise ValueError(
-                f"the fleet is too small: {self.vans} vans of {self.capacity_dl} dl "
- f"for {self.volume_dl} dl of parcels"
+                f"the fleet is too small: {self.vans} vans of {litres(self.capacity_dl)} l "
+                f"for {litres(self.volume_dl)} l of parcels"
             )
         return self
 
@@ -97,7 +121,7 @@ class Reference(_Published):
 
 class PackRouteTask(Task):
     instance: Instance
-    reference: Reference
+    reference: Reference | None = None
     meta: dict[str, Any] | None = None
 
     @property

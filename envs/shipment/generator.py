@@ -124,8 +124,8 @@ def _draw_lane(tier: _Tier, shipments: int, disrupted: bool, random: Random) -> 
         good = [flowing(shipments + random.randint(0, 1))]
         return [[booked], good, *(decoy() for _ in range(random.randint(2, 3)))]
     opens = random.randint(1, tier.turns - 2)
-    relief = flowing(random.randint(1, 2), (*_OPEN, *_OPEN, Congestion.MODERATE))
-    jams = random.randint(opens, 2 * tier.turns - 2)
+    relief = flowing(random.choice((1, 2, 2)), (*_OPEN, *_OPEN, Congestion.MODERATE))
+    jams = random.randint(opens, tier.turns + 1)
     good = _shift(flowing(1), booked, jams, tier.turns)
     return [[booked], good, _shift(random.choice(decoys), relief, opens, tier.turns), decoy()]
 

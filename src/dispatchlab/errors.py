@@ -5,6 +5,8 @@ from difflib import get_close_matches
 
 from pydantic import ValidationError
 
+_MOST_CHOICES = 12
+
 
 class InputError(ValueError):
     """A bad flag, file or folder. The message names the place and the cause."""
@@ -17,8 +19,10 @@ class TrainingError(RuntimeError):
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """Say that `name` is no known `kind`, and suggest the nearest one."""
     choices = list(known)
-    nearest = get_close_matches(name.lower(), choices, n=1)
-    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    nearest = get_close_matches(name.lower(), by_lower_case, n=1)
+    listed = ", ".join(choices[:_MOST_CHOICES]) + ", ..." * (len(choices) > _MOST_CHOICES)
+    hint = f"did you mean {by_lower_case[nearest[0]]!r}?" if nearest else f"choose from {listed}"
     return f"unknown {kind} {name!r}; {hint}"
 
 

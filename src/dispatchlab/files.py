@@ -1,6 +1,7 @@
 """Reading and writing the files that users hand over and keep."""
 
 import json
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -59,7 +60,7 @@ def read_jsonl(path: Path) -> Iterator[tuple[str, Any]]:
 
 def write_text(path: Path, text: str) -> None:
     """Write all of `text`, or leave the file as it was."""
-    draft = path.parent / f".{path.name}.partial"
+    draft = path.parent / f".{path.name}.{os.getpid()}.partial"
     try:
         if path.exists() and not path.is_file():  # a pipe or device must not be replaced
             path.write_text(text, encoding="utf-8")

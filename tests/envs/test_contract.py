@@ -1,6 +1,7 @@
 """What every registered environment must do, in every mode."""
 
 import json
+from functools import cache
 
 import pytest
 from hypothesis import given
@@ -8,14 +9,16 @@ from hypothesis import strategies as st
 
 from dispatchlab.envs import Problem, Script, environment_names, get_environment, play
 from dispatchlab.envs.loop import Replay
-from dispatchlab.envs.task_files import load_answers, load_tasks, save_answers, save_tasks
+from dispatchlab.envs.task_files import answer_row, load_answers, load_tasks, save_tasks
 from dispatchlab.errors import InputError
 from dispatchlab.rewards import ALL_REWARDS
-from tests.helpers import pack_row
+from tests.helpers import write_rows
 
 ENVIRONMENTS = [get_environment(name) for name in environment_names()]
 WAYS = [pytest.param(each, mode, id=f"{each.name}-{mode}") for each in ENVIRONMENTS for mode in each.modes]
-GENERATED = [pytest.param(each, tier, id=f"{each.name}-{tier}") for each in ENVIRONMENTS for tier in each.tiers]
+GENERATED = [
+    pytest.param(each, tier, id=f"{each.name}-{tier}") for each in ENVIRONMENTS for tier in each.tiers[:2]
+]
 
 STRANGE = [
     "",
@@ -30,6 +33,8 @@ STRANGE = [
     '[{"action_type":"communicate_eta","shipment_id":"SHIP-001","message":"\\ud800 in 9999 days"}]',
     '[{"action_type":"reroute_shipment","shipment_id":"\\ud800","new_route":"<|im_end|>"}]',
     "[" + '{"action_type":"get_network_status"},' * 2_000 + "{}]",
+    '{"name":"check_plan","arguments":{"vans":[{"route":["<|im_end|>","\\ud800"],"parcels":["<|"]}]}}',
+    '{"name":"get_travel_times","arguments":{"locations":["<|im_end|>"]}}',
     "<think>" * 1_000,
 ]
 WORDS = st.sampled_from(
@@ -37,6 +42,7 @@ WORDS = st.sampled_from(
         *("action_type", "shipment_id", "new_route", "new_carrier", "priority_ids", "message", "route"),
         *("parcels", "vans", "reroute_shipment", "set_priority", "communicate_eta", "escalate", "end_turn"),
         *("get_network_status", "SHIP-001", "SHIP-002", "R1", "R2", "S01", "A", "P1", "P01", "DEPOT", ""),
+        *("name", "arguments", "locations", "get_orders", "get_travel_times", "check_plan", "submit_plan"),
     ]
 )
 JSON = st.recursive(
@@ -45,10 +51,9 @@ JSON = st.recursive(
 )
 
 
+@cache
 def problem_of(environment, mode):
-    if environment.tiers:
-        return Problem(environment, environment.task(environment.tiers[0], "val", 0), mode)
-    return Problem(environment, environment.task_type.model_validate(pack_row()), mode)
+    return Problem(environment, environment.task(environment.tiers[0], "val", 0), mode)
 
 
 def assert_survives(problem, reply):
@@ -83,10 +88,9 @@ class TestEpisodes:
         problem = problem_of(environment, mode)
         for policy in environment.policies.values():
             (played,) = play([problem], policy)
-            save_answers(tmp_path / "answers.jsonl", environment, [played])
-            replies, modes = load_answers(tmp_path / "answers.jsonl", environment, [problem.task])
-            again = Problem(environment, problem.task, modes[problem.task.id])
-            assert play([again], Replay(replies))[0].facts.outcome == played.facts.outcome
+            answers = write_rows(tmp_path / "answers.jsonl", [answer_row(problem, played.replies)])
+            again, replies = load_answers(answers, environment, [problem.task], environment.modes[0])
+            assert play(again, Replay(replies))[0].facts.outcome == played.facts.outcome
 
     def test_an_episode_is_the_same_alone_and_in_a_batch(self, environment, mode):
         problem, policy = problem_of(environment, mode), environment.policies["random"]

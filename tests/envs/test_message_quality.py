@@ -26,12 +26,16 @@ def test_true_times_as_people_write_them(text):
     assert check_eta(text, NOW, ETA) is True
 
 
-@pytest.mark.parametrize("text", ["6am", "06:00", "6:31pm", "noon", "tomorrow at 6pm", "Tue 6pm", "in an hour"])
+@pytest.mark.parametrize(
+    "text", ["6am", "06:00", "6:31pm", "noon", "tomorrow at 6pm", "Tue 6pm", "in an hour"]
+)
 def test_false_times(text):
     assert check_eta(text, NOW, ETA) is False
 
 
-@pytest.mark.parametrize("text", ["soon", "Monday", "5pm, 6pm or 7pm", "5-6pm", "between 4 and 6pm", "team 6"])
+@pytest.mark.parametrize(
+    "text", ["soon", "Monday", "5pm, 6pm or 7pm", "5-6pm", "between 4 and 6pm", "team 6"]
+)
 def test_lists_and_vague_times_count_as_none(text):
     assert check_eta(text, NOW, ETA) is None
 

@@ -12,7 +12,9 @@ ROW = json.dumps(pack_row())
 def test_a_file_saved_on_windows_gives_the_same_tasks(tmp_path):
     (tmp_path / "clean.jsonl").write_text(ROW)
     (tmp_path / "windows.jsonl").write_bytes(f"\ufeff\r\n{ROW}\r\n\r\n".encode())
-    clean, windows = (load_tasks(PACK_ROUTE, str(tmp_path / f"{name}.jsonl")) for name in ("clean", "windows"))
+    clean, windows = (
+        load_tasks(PACK_ROUTE, str(tmp_path / f"{name}.jsonl")) for name in ("clean", "windows")
+    )
     assert clean == windows
 
 
@@ -70,4 +72,4 @@ def test_a_data_set_is_read_by_config_and_split(tmp_path, monkeypatch):
 def test_bad_answers_are_refused(tmp_path, rows, message):
     task = PACK_ROUTE.task_type.model_validate(pack_row())
     with pytest.raises(InputError, match=message):
-        load_answers(write_rows(tmp_path / "answers.jsonl", rows), PACK_ROUTE, [task])
+        load_answers(write_rows(tmp_path / "answers.jsonl", rows), PACK_ROUTE, [task], "one_shot")

@@ -19,7 +19,11 @@ def test_the_reference_fits_the_default_budget_on_tasks_it_was_not_sized_on(tiny
 
 @pytest.mark.parametrize(
     ("context", "limits", "named"),
-    [(100, {}, "the context of"), (8192, {"max_reply": 5}, "max_reply_tokens"), (8192, {"max_episode": 99}, "max_episode")],
+    [
+        (100, {}, "the context of"),
+        (8192, {"max_reply": 5}, "max_reply_tokens"),
+        (8192, {"max_episode": 99}, "max_episode"),
+    ],
 )
 def test_limits_that_would_cut_off_the_reference_are_refused(tiny_dir, context, limits, named):
     base = replace(BaseModel.open(str(tiny_dir)), context=context)

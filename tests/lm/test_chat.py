@@ -3,7 +3,10 @@ import pytest
 from dispatchlab.lm.chat import ChatFormat
 from tests.tiny import CHATML, tiny_tokenizer
 
-DEFAULT_SYSTEM = "{% if messages[0].role != 'system' %}{{ '<|im_start|>system\nBe kind.<|im_end|>\n' }}{% endif %}" + CHATML
+DEFAULT_SYSTEM = (
+    "{% if messages[0].role != 'system' %}{{ '<|im_start|>system\nBe kind.<|im_end|>\n' }}{% endif %}"
+    + CHATML
+)
 DROPS_THINKING = CHATML.replace("m.content", "(m.content if loop.last else m.content.split('</think>')[-1])")
 REPLIES = ["<think>a</think>one", "<think>b</think>two", "three"]
 MESSAGES = [
@@ -12,7 +15,9 @@ MESSAGES = [
     for role, content in (("user", f"turn {turn}"), ("assistant", reply))
 ]
 IN_CHATML = "\n".join(f"<|im_start|>{each['role']}\n{each['content']}<|im_end|>" for each in MESSAGES)
-IN_PLAIN = "\n".join(f"user:\nturn {turn}\nassistant:\n{reply}<|im_end|>" for turn, reply in enumerate(REPLIES))
+IN_PLAIN = "\n".join(
+    f"user:\nturn {turn}\nassistant:\n{reply}<|im_end|>" for turn, reply in enumerate(REPLIES)
+)
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,13 @@ def rollouts(model, budget=None, count=3):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"kind": "llama"}, {"kind": "qwen2"}, {"kind": "qwen3"}, {"kind": "mistral", "sliding_window": 16}, {"kind": "gpt2"}],
+    [
+        {"kind": "llama"},
+        {"kind": "qwen2"},
+        {"kind": "qwen3"},
+        {"kind": "mistral", "sliding_window": 16},
+        {"kind": "gpt2"},
+    ],
     ids=lambda settings: settings["kind"],
 )
 def test_logprobs_sampled_across_turns_equal_one_plain_forward_pass(settings):
@@ -31,7 +37,9 @@ def test_logprobs_sampled_across_turns_equal_one_plain_forward_pass(settings):
     for tokens in episodes.values():
         ids, written = torch.tensor(tokens.ids), torch.tensor(tokens.written)
         plain = (model(ids[None]).logits[0, :-1] / 0.7).log_softmax(-1).gather(-1, ids[1:, None])[:, 0]
-        torch.testing.assert_close(torch.tensor(tokens.logprobs)[written], plain[written[1:]], atol=1e-4, rtol=0)
+        torch.testing.assert_close(
+            torch.tensor(tokens.logprobs)[written], plain[written[1:]], atol=1e-4, rtol=0
+        )
 
 
 def test_rollouts_are_the_same_with_gradient_checkpointing_and_dropout_on():

@@ -9,7 +9,14 @@ PERFECT = TurnForm(1, concise=True, opened=True, closed=True)
 
 
 def transcript(**facts):
-    usual = {"outcome": Outcome(1), "forms": (PERFECT,) * 5, "progress": 1, "customers": {}, "turns": 5, "items": 4}
+    usual = {
+        "outcome": Outcome(1),
+        "forms": (PERFECT,) * 5,
+        "progress": 1,
+        "customers": {},
+        "turns": 5,
+        "items": 4,
+    }
     return Transcript("task", "turns", (), Facts(**usual | facts))
 
 
@@ -25,9 +32,13 @@ def transcript(**facts):
     ],
 )
 @pytest.mark.parametrize("rewards", [ALL_REWARDS, load_curriculum("shipment").phase4.rewards])
-def test_at_full_strength_each_fault_costs_one_reward_its_penalty_over_the_tasks_size(rewards, fault, reward, cost):
+def test_at_full_strength_each_fault_costs_one_reward_its_penalty_over_the_tasks_size(
+    rewards, fault, reward, cost
+):
     clean = rewards(transcript())
-    assert rewards(transcript(faults=(fault, fault))) == pytest.approx(clean | {reward: clean[reward] - 2 * cost})
+    assert rewards(transcript(faults=(fault, fault))) == pytest.approx(
+        clean | {reward: clean[reward] - 2 * cost}
+    )
 
 
 def test_a_reward_that_does_not_apply_is_none_and_adds_nothing():
@@ -41,16 +52,30 @@ def test_an_invalid_plan_has_no_grade_reward():
 
 
 def test_structure_rises_with_each_rule_that_is_kept():
-    plays = [[], ["Certainly!"], ['[{"action_type"'], [{"action_type": "dance"}], [END], [STATUS, END], [STATUS, END] * 3]
+    plays = [
+        [],
+        ["Certainly!"],
+        ['[{"action_type"'],
+        [{"action_type": "dance"}],
+        [END],
+        [STATUS, END],
+        [STATUS, END] * 3,
+    ]
     values = [Structure()(played(*replies)) for replies in plays]
     assert values == sorted(set(values))
     assert (values[0], values[-1]) == (0, 1)
 
 
 def test_good_replies_do_not_dilute_a_bad_one():
-    assert Structure()(played(STATUS, "oops", reroute(1, "R2"), END)) == Structure()(played(STATUS, "oops", END))
+    assert Structure()(played(STATUS, "oops", reroute(1, "R2"), END)) == Structure()(
+        played(STATUS, "oops", END)
+    )
 
 
 def test_a_moderate_route_counts_by_the_hours_it_saves():
-    task = crisis(routes=[route("R1", 4, ("heavy", 0)), route("R2", 4, ("clear", 2)), route("R3", 4.5, ("moderate", 2))])
-    assert Routing()(played([reroute(1, "R2"), reroute(2, "R3")], task=task)) == pytest.approx((1 + 2 / 4) / 2)
+    task = crisis(
+        routes=[route("R1", 4, ("heavy", 0)), route("R2", 4, ("clear", 2)), route("R3", 4.5, ("moderate", 2))]
+    )
+    assert Routing()(played([reroute(1, "R2"), reroute(2, "R3")], task=task)) == pytest.approx(
+        (1 + 2 / 4) / 2
+    )

@@ -61,7 +61,9 @@ def test_restart_moves_the_phase_and_those_after_it_aside(train, finished):
     old = {stage: snapshot(finished / stage) for stage in PHASES}
     assert train("--phase", 3, "--restart", "--set", "phase3.learning_rate=1e-3").code == 0
     (attic,) = (finished / "previous").iterdir()
-    assert {stage: snapshot(attic / stage) for stage in PHASES[2:]} == {stage: old[stage] for stage in PHASES[2:]}
+    assert {stage: snapshot(attic / stage) for stage in PHASES[2:]} == {
+        stage: old[stage] for stage in PHASES[2:]
+    }
     assert snapshot(finished / "phase2") == old["phase2"]
     assert not (finished / "phase4").exists()
 
@@ -77,7 +79,9 @@ def test_a_capped_run_goes_on_to_the_weights_of_an_unbroken_one(train, run, fini
 
 
 @pytest.mark.parametrize("beta", [0, 0.1])
-def test_an_interrupted_phase_goes_on_from_its_last_whole_checkpoint(train, finished, tmp_path, monkeypatch, beta):
+def test_an_interrupted_phase_goes_on_from_its_last_whole_checkpoint(
+    train, finished, tmp_path, monkeypatch, beta
+):
     command = ["--phase", 4, "--save-steps", 2, "--set", "phase4.steps=200", "--set", f"phase4.beta={beta}"]
     train(*command, "--restart")
     unbroken = weights(finished, "phase4")
@@ -119,7 +123,14 @@ def test_init_from_skips_the_earlier_stages_and_is_remembered(train, run, finish
 
 
 def test_a_long_run_of_tied_groups_ends_the_phase_with_advice(train, run):
-    hopeless = ["--set", "phase1.rewards={plan_grade: {}}", "--set", "max_tied_steps=2", "--set", "phase1.steps=500"]
+    hopeless = [
+        "--set",
+        "phase1.rewards={plan_grade: {}}",
+        "--set",
+        "max_tied_steps=2",
+        "--set",
+        "phase1.steps=500",
+    ]
     result = train("--phase", 1, "--init-from", "base", *hopeless)
     assert "never succeeds" in result.out
     assert [row["tied_groups"] for row in read_rows(run / "phase1/metrics.jsonl")] == [1, 1]
@@ -134,13 +145,45 @@ def test_a_task_file_is_split_and_trains_and_its_transcripts_can_be_graded(train
     val = write_rows(tmp_path / "val.jsonl", [pack_row(held_out["id"])])
     graded = json.loads(cli("grade", "pack_route", val, run / "phase1/transcripts.jsonl", "--json").out)
     assert graded["episodes"][0]["rewards"] == held_out["rewards"]
-    assert train(*command, "--tasks", shutil.copy(tmp_path / "tasks.jsonl", tmp_path / "moved.jsonl")).code == 0
+    assert (
+        train(*command, "--tasks", shutil.copy(tmp_path / "tasks.jsonl", tmp_path / "moved.jsonl")).code == 0
+    )
     assert "--tasks was" in train(*command, "--tasks", write_rows(tmp_path / "other.jsonl", rows[1:])).err
+
+
+def test_pack_route_trains_through_all_phases_on_generated_tasks_and_with_tools(train, run, monkeypatch):
+    monkeypatch.setattr("dispatchlab.train.task_supply._GENERATED_SAMPLE", 2)
+    tools = "[{env: pack_route, tier: easy, mode: tools}]"
+    assert (
+        train(
+            "--curriculum",
+            "pack_route",
+            "--max-steps",
+            1,
+            "--set",
+            f"phase4.tasks={tools}",
+            "--set",
+            f"val={tools}",
+        ).code
+        == 0
+    )
+    assert list(RunFolder(run).results()) == list(STAGES)
+    assert not torch.equal(weights(run, "phase3"), weights(run, "phase4"))
+    assert read_rows(run / "phase4/transcripts.jsonl")[0]["mode"] == "tools"
 
 
 def test_a_run_folder_plays_as_its_newest_adapter(cli, finished):
     def play(path):
-        arguments = ["--tier", "easy", "--episodes", 2, "--policy", f"model:{path}", "-o", finished / "out.jsonl"]
+        arguments = [
+            "--tier",
+            "easy",
+            "--episodes",
+            2,
+            "--policy",
+            f"model:{path}",
+            "-o",
+            finished / "out.jsonl",
+        ]
         assert cli("eval", "shipment", *arguments).code == 0
         return read_rows(finished / "out.jsonl")
 
@@ -176,7 +219,9 @@ def test_training_does_not_wait_for_a_wandb_login(train, run, monkeypatch, tmp_p
 class TestRefusedBeforeAnyModelLoads:
     @pytest.fixture(autouse=True)
     def no_weights(self, monkeypatch, finished_once):
-        monkeypatch.setattr("dispatchlab.lm.loading.BaseModel.load", lambda *_, **__: pytest.fail("a model was loaded"))
+        monkeypatch.setattr(
+            "dispatchlab.lm.loading.BaseModel.load", lambda *_, **__: pytest.fail("a model was loaded")
+        )
 
     @pytest.mark.parametrize(
         ("arguments", "message"),
@@ -201,7 +246,9 @@ class TestRefusedBeforeAnyModelLoads:
 
     def test_a_phase_that_no_reward_applies_to(self, train, tmp_path):
         tasks = write_rows(tmp_path / "tasks.jsonl", [pack_row("a"), pack_row("b")])
-        result = train("--curriculum", "pack_route", "--tasks", tasks, "--set", "phase3.rewards={communication: {}}")
+        result = train(
+            "--curriculum", "pack_route", "--tasks", tasks, "--set", "phase3.rewards={communication: {}}"
+        )
         assert result.code == 2
         assert "phase3.rewards: none with a weight above 0 applies to pack_route" in result.err
 

@@ -7,7 +7,9 @@ from tests.helpers import pack_row, write_rows
 
 
 def supply(curriculum, tasks=None, eval_tasks=None):
-    return TaskSupply(load_curriculum(curriculum), load_profile("cpu"), tasks and str(tasks), eval_tasks and str(eval_tasks))
+    return TaskSupply(
+        load_curriculum(curriculum), load_profile("cpu"), tasks and str(tasks), eval_tasks and str(eval_tasks)
+    )
 
 
 def test_a_mix_is_interleaved():
@@ -37,3 +39,14 @@ def test_eval_tasks_must_be_unseen(tmp_path):
         supply("pack_route", path, path)
     with pytest.raises(InputError, match="too few distinct tasks"):
         supply("pack_route", path)
+
+
+def test_solved_tasks_come_from_the_cache_and_a_damaged_entry_is_made_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("DISPATCHLAB_CACHE", str(tmp_path))
+    stream = supply("pack_route").stream("phase1")
+    first = stream[0].task
+    (entry,) = tmp_path.glob("pack_route-*/*.json")
+    entry.write_text("{")
+    assert stream[0].task == first
+    monkeypatch.setattr(type(stream[0].environment), "generate", lambda *_: pytest.fail("solved again"))
+    assert stream[0].task == first

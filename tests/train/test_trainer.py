@@ -20,7 +20,9 @@ from tests.tiny import save_tiny, tiny_model
 def talkative(tmp_path_factory):
     """A model with many EOS ids, and with sampling defaults that training must ignore."""
     model = tiny_model()
-    model.generation_config = GenerationConfig(eos_token_id=list(range(100)), do_sample=True, top_k=2, top_p=0.5)
+    model.generation_config = GenerationConfig(
+        eos_token_id=list(range(100)), do_sample=True, top_k=2, top_p=0.5
+    )
     return BaseModel.open(str(save_tiny(tmp_path_factory.mktemp("talkative"), model)))
 
 
@@ -29,7 +31,9 @@ def build(talkative, run):
     def trainer(stage):
         overrides = ["precision=fp32", "temperature=0.7", "micro_batch=4"]
         configs = load_curriculum("shipment", overrides), load_profile("cpu", overrides)
-        plan = plan_run(Request(*configs, "1", output_dir=run, init_from="base" if stage == "phase1" else None))
+        plan = plan_run(
+            Request(*configs, "1", output_dir=run, init_from="base" if stage == "phase1" else None)
+        )
         stage_run = StageRun(plan.stages[1], plan.run.stage(stage), talkative, Display(quiet=True))
         return stage_run.build_trainer(plan.supply.stream(stage), Budget(reply=100, episode=4000))
 
@@ -47,7 +51,9 @@ def sampled(build):
 def trainer_logprobs(trainer, batch):
     ids = torch.cat([batch["prompt_ids"], batch["completion_ids"]], dim=1)
     mask = torch.cat([batch["prompt_mask"], batch["completion_mask"]], dim=1)
-    return trainer._get_per_token_logps_and_entropies(trainer.model, ids, mask, batch["completion_ids"].shape[1])[0]
+    return trainer._get_per_token_logps_and_entropies(
+        trainer.model, ids, mask, batch["completion_ids"].shape[1]
+    )[0]
 
 
 def test_the_trainer_sees_the_sampled_ids_with_the_samplers_logprobs(sampled, talkative):
@@ -69,7 +75,9 @@ def test_an_episode_that_ends_on_a_second_eos_id_is_not_counted_as_cut_off(sampl
 def test_observations_add_no_loss(sampled, talkative, monkeypatch):
     trainer, batch = sampled
     logprobs = trainer_logprobs(trainer, batch).detach().requires_grad_()
-    monkeypatch.setattr(trainer, "_get_per_token_logps_and_entropies", lambda *_, **__: (logprobs, logprobs, None))
+    monkeypatch.setattr(
+        trainer, "_get_per_token_logps_and_entropies", lambda *_, **__: (logprobs, logprobs, None)
+    )
     trainer._compute_loss(trainer.model, batch | {"advantages": torch.ones(4)}).backward()
     assert torch.equal(logprobs.grad != 0, batch["sampling_per_token_logps"] != 0)
     untrained = batch["completion_ids"][0][logprobs.grad[0] == 0]
@@ -93,7 +101,9 @@ def test_the_warm_start_learns_the_replies_alone_by_plain_cross_entropy(build, t
     stand_in, plain = trainer.model(**batch, fused_lm_head=True).loss, trainer.model(**batch).loss
     parameters = [each for each in trainer.model.parameters() if each.requires_grad]
     torch.testing.assert_close(stand_in, plain)
-    torch.testing.assert_close(torch.autograd.grad(stand_in, parameters), torch.autograd.grad(plain, parameters))
+    torch.testing.assert_close(
+        torch.autograd.grad(stand_in, parameters), torch.autograd.grad(plain, parameters)
+    )
 
 
 @pytest.mark.parametrize("processes", [1, 2, 3, 8])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import typer
 
-from dispatchlab.cli import playing, training
+from dispatchlab.cli import scoring, solving, task_sources, training
 from dispatchlab.cli.output import note
 from dispatchlab.errors import InputError, TrainingError
 
@@ -19,10 +19,10 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command("train")(training.train)
-app.command("tasks")(playing.write_tasks)
-app.command("solve")(playing.solve)
-app.command("grade")(playing.grade)
-app.command("eval")(playing.evaluate_policy)
+app.command("tasks")(task_sources.write_tasks)
+app.command("solve")(solving.solve)
+app.command("grade")(scoring.grade)
+app.command("eval")(scoring.evaluate_policy)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -2,7 +2,12 @@
 
 import json
 import sys
+from pathlib import Path
 
+from rich.console import Console
+from rich.progress import Progress
+
+from dispatchlab.errors import InputError
 from dispatchlab.evaluation import Evaluation
 from dispatchlab.terminal import printable
 
@@ -11,6 +16,16 @@ _MOST_ROWS = 20
 
 def note(text: str) -> None:
     print(printable(text), file=sys.stderr)
+
+
+def progress_bar() -> Progress:
+    console = Console(stderr=True)
+    return Progress(console=console, transient=True, disable=not console.is_terminal)
+
+
+def refuse_to_overwrite(output: Path | None, *inputs: str | Path) -> None:
+    if output and output.exists() and any(Path(each).exists() and output.samefile(each) for each in inputs):
+        raise InputError(f"{output}: is an input of this command; write to another file")
 
 
 def print_evaluation(evaluation: Evaluation, as_json: bool) -> None:

@@ -36,7 +36,7 @@ def fit_budget(
             if limit is not None and needed > limit:
                 raise InputError(
                     f"task {problem.task.id} is too long: it needs {needed} tokens {what}, "
- f"but {limit_name} is {limit}"
+                    f"but {limit_name} is {limit}"
                 )
         longest_reply, longest_episode = max(longest_reply, reply), max(longest_episode, episode)
     reply = max_reply or round(_REPLY_HEADROOM * longest_reply)

@@ -1,8 +1,10 @@
+import json
+
 import pytest
 
 from dispatchlab.envs.pack_route.prompts import describe
 from dispatchlab.envs.pack_route.task import PackRouteTask
-from tests.helpers import PACK_ROUTE, pack_row, replay
+from tests.helpers import PACK_ROUTE, pack_row
 
 TASK = PackRouteTask.model_validate(pack_row())
 
@@ -16,7 +18,21 @@ def test_travel_times_come_as_a_matrix_or_as_nearest_neighbours():
     assert "\nB 110/100: A 20, C 220, D 230\n" in describe(TASK.instance, full_matrix=False)
 
 
+def test_a_name_with_spaces_is_quoted():
+    task = PackRouteTask.model_validate_json(TASK.model_dump_json().replace('"C"', '"Dock 4"'))
+    assert '"Dock 4" 60' in describe(task.instance, full_matrix=False)
+
+
 @pytest.mark.parametrize("mode", PACK_ROUTE.modes)
-def test_nothing_shown_depends_on_the_answer_key(mode):
-    other = PackRouteTask.model_validate(pack_row() | {"reference": {"optimum_s": 1, "floor_s": 0}})
-    assert replay(PACK_ROUTE, TASK, "[]", mode=mode).messages == replay(PACK_ROUTE, other, "[]", mode=mode).messages
+def test_no_prompt_tool_result_or_view_holds_any_of_the_answer_key(mode):
+    """What is shown is the same with the key, with another and with none, so it holds no part of it."""
+    task = PACK_ROUTE.task("easy", "val", 0)
+    plan = task.model_dump(mode="json")["reference"]["plans"]["ffd"] or []
+    tools = ["get_orders", "get_fleet", "get_travel_times", "check_plan", "nonsense", "submit_plan"]
+
+    def shown(**changes):
+        episode = PACK_ROUTE.start(task.model_copy(update=changes), mode)
+        calls = [json.dumps({"name": tool, "arguments": {"vans": plan}}) for tool in tools]
+        return [episode.opening(), *((episode.step(call), episode.view()) for call in calls)]
+
+    assert shown() == shown(reference=TASK.reference) == shown(reference=None, meta=None)

@@ -45,7 +45,7 @@ def test_vans_may_share_a_stop_if_they_list_its_parcels():
         (vans("AB:P5", "CD"), "skips its stop D", 5),
         (vans("AB", "C"), "D is on no route", 4),
         (vans("AB:P2", "ACD"), "P1 is at the shared stop A", 4),
-        (vans("ABD", "C"), "van 1 carries 11.0 l", 1),
+        (vans("ABD", "C"), "van 1 carries 11 l", 1),
     ],
 )
 def test_an_invalid_plan_is_graded_by_its_clean_parcels(plan, error, clean):

@@ -36,7 +36,12 @@ def crisis(**changes):
 
 
 def reroute(number, new_route, **more):
-    return {"action_type": "reroute_shipment", "shipment_id": f"SHIP-00{number}", "new_route": new_route, **more}
+    return {
+        "action_type": "reroute_shipment",
+        "shipment_id": f"SHIP-00{number}",
+        "new_route": new_route,
+        **more,
+    }
 
 
 def prioritise(*numbers):

@@ -56,7 +56,10 @@ def test_waiting_costs_time():
 
 
 def test_priority_is_at_the_others_cost():
-    assert last_observation(prioritise(1)) == "SHIP-001 on R1 eta 4:30pm sla -0.5h\nSHIP-002 on R1 eta 5:30pm sla -1.5h"
+    assert (
+        last_observation(prioritise(1))
+        == "SHIP-001 on R1 eta 4:30pm sla -0.5h\nSHIP-002 on R1 eta 5:30pm sla -1.5h"
+    )
     assert metrics(prioritise(1, 2)) == metrics(END)
 
 
@@ -142,7 +145,11 @@ def test_the_turn_ends_by_itself_at_the_cap_and_a_malformed_reply_counts_as_one(
 
 @pytest.mark.parametrize(
     ("replies", "opened"),
-    [([STATUS, reroute(1, "R2")], True), ([[STATUS, reroute(1, "R2")]], False), ([tell(1, "hi"), STATUS], False)],
+    [
+        ([STATUS, reroute(1, "R2")], True),
+        ([[STATUS, reroute(1, "R2")]], False),
+        ([tell(1, "hi"), STATUS], False),
+    ],
 )
 def test_the_status_must_come_first_and_be_read_before_a_reroute_is_written(replies, opened):
     assert played(*replies).facts.forms[0].opened is opened

@@ -26,7 +26,9 @@ def test_a_disrupted_lane_has_four_routes_and_no_decoy_beats_staying(tier):
 def test_neither_id_nor_place_gives_the_good_route_away():
     ids, places = Counter(), Counter()
     for problem in shipment_problems("easy", 400):
-        ((place, road),) = ((n, r) for n, r in enumerate(opening_network(problem.task).roads.values()) if r.flowing)
+        ((place, road),) = (
+            (n, r) for n, r in enumerate(opening_network(problem.task).roads.values()) if r.flowing
+        )
         ids[road.id] += 1
         places[place] += 1
     assert max(*ids.values(), *places.values()) < 0.3 * 400
@@ -34,5 +36,7 @@ def test_neither_id_nor_place_gives_the_good_route_away():
 
 def test_the_named_scenarios_start_from_the_published_values():
     network = opening_network(SHIPMENT.named("medium"))
-    rows = [(load.route, network.buffer(load) / 60, network.delay(load) / 60) for load in network.loads.values()]
+    rows = [
+        (load.route, network.buffer(load) / 60, network.delay(load) / 60) for load in network.loads.values()
+    ]
     assert rows == [("R1", -2, 3.5), ("R3", 1.5, 0), ("R1", -4, 5), ("R1", -1, 2.5)]

@@ -35,7 +35,10 @@ def best_by_brute_force(start):
     ]
     subsets = [subset for size in range(len(ids) + 1) for subset in combinations(ids, size)]
     for choice in product(*options):
-        moves = [Reroute(shipment_id=key, new_route=r, new_carrier=c) for key, (r, c) in zip(ids, choice, strict=True)]
+        moves = [
+            Reroute(shipment_id=key, new_route=r, new_carrier=c)
+            for key, (r, c) in zip(ids, choice, strict=True)
+        ]
         moved = reduce(carry_out, moves, start)
         for escalated in subsets:
             network = reduce(lambda each, key: each.escalate(each.loads[key]), escalated, moved)
@@ -51,14 +54,20 @@ def working(network):
 @pytest.mark.parametrize(("tier", "count"), [("easy", 10), ("medium", 6), ("hard", 3)])
 def test_the_search_equals_brute_force_on_one_turn(tier, count):
     for problem in shipment_problems(tier, count):
-        start = opening_network(problem.task.model_copy(update={"turns": 1, "shipments": problem.task.shipments[:3]}))
+        start = opening_network(
+            problem.task.model_copy(update={"turns": 1, "shipments": problem.task.shipments[:3]})
+        )
         found = Stakes(start).totals(reduce(carry_out, best_moves(start, start), start))
         assert raw_score(*found) == pytest.approx(best_by_brute_force(start))
 
 
 def test_neither_the_prompt_nor_the_reference_knows_later_traffic():
     def first_turn(*later):
-        routes = [route("R1", 4, ("heavy", 0)), route("R2", 4, ("clear", 2), *later), route("R3", 5, ("clear", 2))]
+        routes = [
+            route("R1", 4, ("heavy", 0)),
+            route("R2", 4, ("clear", 2), *later),
+            route("R3", 5, ("clear", 2)),
+        ]
         return play([Problem(SHIPMENT, crisis(routes=routes), "turns")], REFERENCE)[0].messages[:7]
 
     assert first_turn() == first_turn(("closed", 0))
@@ -66,5 +75,9 @@ def test_neither_the_prompt_nor_the_reference_knows_later_traffic():
 
 @pytest.mark.parametrize("tier", ["medium", "hard"])
 def test_acting_in_the_first_turn_alone_falls_clearly_short(tier):
-    first_turn_only = Script(lambda situation: REFERENCE.answer(situation) if situation.view.turn == 0 else None)
-    assert fmean(each.facts.outcome.score for each in play(shipment_problems(tier, 40), first_turn_only)) < 0.75
+    first_turn_only = Script(
+        lambda situation: REFERENCE.answer(situation) if situation.view.turn == 0 else None
+    )
+    assert (
+        fmean(each.facts.outcome.score for each in play(shipment_problems(tier, 40), first_turn_only)) < 0.75
+    )

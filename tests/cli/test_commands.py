@@ -9,7 +9,10 @@ from tests.helpers import pack_row, read_rows, write_rows
 
 @pytest.fixture
 def tasks(cli, tmp_path):
-    assert cli("tasks", "shipment", "--tier", "TASK-MEDIUM", "--count", 3, "-o", tmp_path / "tasks.jsonl").code == 0
+    assert (
+        cli("tasks", "shipment", "--tier", "TASK-MEDIUM", "--count", 3, "-o", tmp_path / "tasks.jsonl").code
+        == 0
+    )
     return tmp_path / "tasks.jsonl"
 
 
@@ -22,21 +25,28 @@ def test_solved_tasks_grade_1(cli, tasks, tmp_path, mode):
 
 
 def test_when_the_replies_run_out_the_rest_is_played_idle(cli, tasks, tmp_path):
-    answers = write_rows(tmp_path / "answers.jsonl", [{"id": row["id"], "replies": []} for row in read_rows(tasks)])
+    answers = write_rows(
+        tmp_path / "answers.jsonl", [{"id": row["id"], "replies": []} for row in read_rows(tasks)]
+    )
     assert json.loads(cli("grade", "shipment", tasks, answers, "--json").out)["score"] == 0
 
 
 def test_eval_plays_the_test_split_and_gives_a_t_interval(cli):
     from scipy.stats import ttest_1samp
 
-    report = json.loads(cli("eval", "shipment", "--tier", "easy", "--policy", "random", "--episodes", 30, "--json").out)
+    report = json.loads(
+        cli("eval", "shipment", "--tier", "easy", "--policy", "random", "--episodes", 30, "--json").out
+    )
     assert all("-test-" in each["id"] for each in report["episodes"])
     interval = ttest_1samp([each["score"] for each in report["episodes"]], 0).confidence_interval()
     assert report["ci95"] == pytest.approx(list(interval))
 
 
 def test_a_named_scenario_is_one_task(cli):
-    assert "1.0000  shipment-hard-named" in cli("eval", "shipment", "--tier", "hard", "--named", "--policy", "reference").out
+    assert (
+        "1.0000  shipment-hard-named"
+        in cli("eval", "shipment", "--tier", "hard", "--named", "--policy", "reference").out
+    )
 
 
 @pytest.mark.parametrize(
@@ -44,7 +54,10 @@ def test_a_named_scenario_is_one_task(cli):
     [
         (["eval", "shipment", "--policy", "idle"], "either --tier"),
         (["eval", "shipment", "--tier", "easy", "--policy", "refrence"], "did you mean 'reference'"),
-        (["eval", "shipment", "--tier", "easy", "--policy", "idle", "--mode", "fast"], "unknown shipment mode"),
+        (
+            ["eval", "shipment", "--tier", "easy", "--policy", "idle", "--mode", "fast"],
+            "unknown shipment mode",
+        ),
         (["eval", "shipment", "--tier", "easy", "--policy", "model:no/such/model"], "model no/such/model"),
         (["tasks", "shipment", "--tier", "epic", "-o", "unwritten"], "unknown shipment tier"),
         (["tasks", "shipment", "--count", 0, "-o", "unwritten"], "--count"),

@@ -1,0 +1,53 @@
+"""The scripted players. Each is a way to plan, and plays in any mode."""
+
+from collections.abc import Callable
+from random import Random
+from typing import Any
+
+from dispatchlab.envs.base import Script, Situation
+from dispatchlab.envs.pack_route.plans import plan_to_json
+from dispatchlab.envs.pack_route.solvers import reference
+from dispatchlab.envs.pack_route.task import Instance, Plan, Van
+from dispatchlab.envs.pack_route.tools import ToolView
+from dispatchlab.envs.replies import to_json
+from dispatchlab.errors import InputError
+
+Planner = Callable[[Instance, Random], Plan]
+LOOK_UP = to_json([{"name": "get_orders"}, {"name": "get_travel_times"}])
+
+
+def call(tool: str, plan: Plan) -> str:
+    return to_json({"name": tool, "arguments": {"vans": plan_to_json(plan)}})
+
+
+def planning(planner: Planner) -> Script:
+    def answer(situation: Situation[Any]) -> str:
+        view = situation.view
+        instance = view.instance if isinstance(view, ToolView) else view
+        if instance is None:
+            return LOOK_UP
+        try:
+            plan = planner(instance, situation.random())
+        except InputError as error:
+            raise InputError(f"task {situation.task_id}: {error}") from error
+        return call("submit_plan", plan) if isinstance(view, ToolView) else to_json(plan_to_json(plan))
+
+    return Script(answer)
+
+
+def fixed(plan: Plan) -> Script:
+    return planning(lambda *_: plan)
+
+
+def solver(time_limit: float | None = None) -> Script:
+    # Without a limit the call must match the grader's, so that the two share one cached solve.
+    limit = () if time_limit is None else (time_limit,)
+    return planning(lambda instance, _: reference.solve(instance, *limit))
+
+
+def deal(stops: list[str], vans: int) -> Plan:
+    return tuple(Van(route=tuple(stops[van::vans])) for van in range(vans))
+
+
+def random_split(instance: Instance, random: Random) -> Plan:
+    return deal(random.sample(instance.stops, len(instance.stops)), instance.vans)

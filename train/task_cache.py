@@ -1,0 +1,43 @@
+"""Generated tasks on disk, for the environments whose generator runs a solver."""
+
+import inspect
+import os
+from contextlib import suppress
+from functools import cache
+from hashlib import sha256
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_cache_path
+
+from dispatchlab.envs import Environment, Task
+from dispatchlab.envs.base import Split
+from dispatchlab.errors import InputError
+from dispatchlab.files import write_text
+
+
+def cached_task(environment: Environment[Any], tier: str, split: Split, index: int, seed: int) -> Task:
+    """The same as `environment.task`. A cache that is damaged or can't be written costs only time."""
+    task: Task
+    if not environment.generator_libraries:
+        task = environment.task(tier, split, index, seed)
+        return task
+    root = Path(os.environ.get("DISPATCHLAB_CACHE") or user_cache_path("dispatchlab"))
+    name = f"{environment.resolve_tier(tier)}-{split}-s{seed}-{index}.json"
+    path = root / f"{environment.name}-{_generator_digest(environment)}" / name
+    try:
+        task = environment.task_type.model_validate_json(path.read_bytes())
+    except (OSError, ValueError):
+        task = environment.task(tier, split, index, seed)
+        with suppress(InputError):
+            write_text(path, task.model_dump_json())
+    return task
+
+
+@cache
+def _generator_digest(environment: Environment[Any]) -> str:
+    """Changes with the environment's code and its solvers' versions, so that no stale task is served."""
+    sources = sorted(Path(inspect.getfile(type(environment))).parent.rglob("*.py"))
+    versions = [version(library).encode() for library in environment.generator_libraries]
+    return sha256(b"".join([*map(Path.read_bytes, sources), *versions])).hexdigest()[:16]
