@@ -9,8 +9,6 @@ from typing import Any
 MAX_REPLY_CHARS = 100_000
 MAX_SCRATCH_CHARS = 200
 MAX_THINK_CHARS = 2_000
-WRONG_SHAPE_CREDIT = 0.6
-"""For JSON that parses but isn't what was asked for. Text that doesn't parse earns 0.5 at most."""
 
 # Narrower than any bracket, so that a scratch line may hold `[12, 30]`.
 _JSON_START = re.compile(r'\[\s*[{\]]|\{\s*["}]')
@@ -44,13 +42,18 @@ def find_json(reply: str) -> Payload | None:
 
 
 def partial_credit(reply: str, keywords: Sequence[str]) -> float:
-    """How near a reply with no JSON came. It varies finely, so that an untrained model's tries rarely tie."""
+    """Up to 0.5 for a reply with no JSON. It varies finely, so that an untrained model rarely ties."""
     if not reply.strip():
         return 0.0
     began = _JSON_START.search(reply) is not None
     vocabulary = sum(keyword in reply for keyword in keywords) / len(keywords)
     brevity = MAX_SCRATCH_CHARS / (MAX_SCRATCH_CHARS + len(reply))
     return 0.15 * began + 0.25 * vocabulary + 0.1 * brevity
+
+
+def wrong_shape_credit(reply: str, keywords: Sequence[str]) -> float:
+    """For JSON that parses but isn't what was asked for: above any reply without JSON, and well below 1."""
+    return 0.5 + partial_credit(reply, keywords) / 2
 
 
 def to_json(value: Any) -> str:

@@ -6,7 +6,7 @@ from accelerate import PartialState
 
 from dispatchlab.envs import Problem
 from dispatchlab.errors import InputError
-from dispatchlab.lm.budget import Budget, fit_budget
+from dispatchlab.lm.fitting import Fit, fit
 from dispatchlab.lm.hardware import has_gpu, resolve_precision
 from dispatchlab.lm.loading import BaseModel, adapter_base
 from dispatchlab.runs import BASE
@@ -26,12 +26,12 @@ def run_curriculum(plan: RunPlan, dry_run: bool = False) -> None:
     precision = resolve_precision(profile.precision)
     base = BaseModel.open(profile.model)
 
-    def budget(problems: list[Problem]) -> Budget:
-        return fit_budget(problems, base, curriculum.max_reply_tokens, curriculum.max_episode_tokens)
+    def fitted(problems: list[Problem]) -> Fit:
+        return fit(problems, base, curriculum.max_reply_tokens, curriculum.max_episode_tokens)
 
-    val = {label: ValSet(problems, budget(problems)) for label, problems in plan.supply.val().items()}
+    val = {label: ValSet(problems, fitted(problems)) for label, problems in plan.supply.val().items()}
     streams = {stage.name: plan.supply.stream(stage.name) for stage in plan.pending if stage.name != BASE}
-    training = {name: (stream, budget(stream.sample())) for name, stream in streams.items()}
+    training = {name: (stream, fitted(stream.sample())) for name, stream in streams.items()}
     for stage in plan.pending:
         _check_init_from(stage, plan, base)
     display.say(

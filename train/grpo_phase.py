@@ -1,5 +1,7 @@
 """One phase of GRPO."""
 
+import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,25 +11,27 @@ from transformers import TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 
 from dispatchlab.config import Phase
-from dispatchlab.lm.budget import Budget
 from dispatchlab.lm.chat import ChatFormat
+from dispatchlab.lm.fitting import Fit
 from dispatchlab.runs import StageConfig
 from dispatchlab.train.arguments import common_arguments, derive_batch
 from dispatchlab.train.rollouts import Rollouts, reward_function
 from dispatchlab.train.task_supply import Stream
+from dispatchlab.train.trl_compat import TreeTrainer
 
 _SOLVED_SCORE = 0.9
 
 
 def phase_trainer(
-    model: Any, chat: ChatFormat, config: StageConfig, stream: Stream, budget: Budget, folder: Path
+    model: Any, chat: ChatFormat, config: StageConfig, stream: Stream, fit: Fit, folder: Path, tree: bool
 ) -> Any:
     phase, profile = config.curriculum.phase(config.stage), config.profile
-    batch = derive_batch(
-        profile.tasks_per_step, phase.group_size, PartialState().num_processes, profile.micro_batch
-    )
+    tree_update = tree and profile.update == "tree"
+    # The tree update takes a process's whole batch at once, since TRL would shuffle the groups apart.
+    most_rows = sys.maxsize if tree_update else profile.micro_batch
+    batch = derive_batch(profile.tasks_per_step, phase.group_size, PartialState().num_processes, most_rows)
     rewards = phase.rewards.by_name()
-    rollouts = Rollouts(stream, chat, budget)
+    rollouts = Rollouts(stream, chat, fit, tree and profile.sampler == "tree")
     arguments = GRPOConfig(
         **common_arguments(config, batch, phase.learning_rate, folder),
         lr_scheduler_type="constant",
@@ -41,11 +45,12 @@ def phase_trainer(
         multi_objective_aggregation="sum_then_normalize",
         # A cut-off episode is scored and trained on, or running into the limit would dodge every penalty.
         mask_truncated_completions=False,
-        max_completion_length=budget.episode,
+        max_completion_length=fit.budget.episode,
         disable_dropout=True,
         shuffle_dataset=False,
     )
-    return GRPOTrainer(
+    trainer = partial(TreeTrainer, tree_tokens=profile.tree_tokens) if tree_update else GRPOTrainer
+    return trainer(
         model=model,
         args=arguments,
         reward_funcs=[reward_function(name, reward) for name, reward in rewards.items()],

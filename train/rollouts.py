@@ -8,10 +8,9 @@ from accelerate.utils import gather_object
 
 from dispatchlab.envs import Fault, Transcript, play
 from dispatchlab.errors import TrainingError
-from dispatchlab.lm.budget import Budget
 from dispatchlab.lm.chat import ChatFormat
-from dispatchlab.lm.policy import ModelPolicy
-from dispatchlab.lm.sampling import FlatSampler
+from dispatchlab.lm.fitting import Fit
+from dispatchlab.lm.policy import model_policy
 from dispatchlab.rewards import Reward
 from dispatchlab.train.task_supply import Stream
 
@@ -19,21 +18,20 @@ from dispatchlab.train.task_supply import Stream
 class Rollouts:
     """TRL hands a `rollout_func` no dataset columns, so each "prompt" is an index into the stream."""
 
-    def __init__(self, stream: Stream, chat: ChatFormat, budget: Budget) -> None:
+    def __init__(self, stream: Stream, chat: ChatFormat, fit: Fit, tree: bool) -> None:
         self._stream = stream
         self._chat = chat
-        self._budget = budget
+        self._fit = fit
+        self._tree = tree
         self._latest: list[Transcript] = []
 
     def __call__(self, prompts: list[str], trainer: Any) -> dict[str, list[Any]]:
         # Each index arrives already repeated once for each member of its group.
         problems = {prompt: self._stream[int(prompt)] for prompt in dict.fromkeys(prompts)}
-        sampler = FlatSampler(
-            trainer.accelerator.unwrap_model(trainer.model), self._chat.stop_ids, trainer.temperature
-        )
+        model = trainer.accelerator.unwrap_model(trainer.model)
         step, rank = trainer.state.global_step, trainer.args.process_index
         seed = f"{self._stream.seed}/{self._stream.stage}/{step}/{rank}"
-        policy = ModelPolicy(sampler, self._chat, self._budget, seed)
+        policy = model_policy(model, self._chat, self._fit, self._tree, trainer.temperature, seed)
         self._latest = play([problems[prompt] for prompt in prompts], policy)
         episodes = [(tokens, tokens.written.index(True)) for _, tokens in sorted(policy.tokens.items())]
         return {

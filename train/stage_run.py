@@ -17,9 +17,10 @@ from dispatchlab.envs import Problem
 from dispatchlab.errors import TrainingError
 from dispatchlab.evaluation import Evaluation, evaluate
 from dispatchlab.files import write_jsonl
-from dispatchlab.lm.budget import Budget
+from dispatchlab.lm.attention import takes_tree
+from dispatchlab.lm.fitting import Fit
 from dispatchlab.lm.loading import BaseModel
-from dispatchlab.lm.policy import greedy_policy
+from dispatchlab.lm.policy import model_policy
 from dispatchlab.runs import ADAPTER_FILES, BASE, WARM_START, StageFolder, StageResult, ValScore
 from dispatchlab.train import trl_compat
 from dispatchlab.train.display import Bar, Display
@@ -33,7 +34,7 @@ from dispatchlab.train.warm_start import warm_start_trainer
 @dataclass(frozen=True)
 class ValSet:
     problems: Sequence[Problem]
-    budget: Budget
+    fit: Fit
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class StageRun:
     base: BaseModel
     display: Display
 
-    def build_trainer(self, stream: Stream, budget: Budget) -> Any:
+    def build_trainer(self, stream: Stream, fit: Fit) -> Any:
         config, profile = self.plan.config, self.plan.config.profile
         trl_compat.prepare_trl()
         model = self.base.load_for_training(
@@ -51,9 +52,10 @@ class StageRun:
         )
         if config.stage == WARM_START:
             return warm_start_trainer(model, self.base.chat, config, stream, self.folder.path)
-        return phase_trainer(model, self.base.chat, config, stream, budget, self.folder.path)
+        tree = "tree" in (profile.sampler, profile.update) and takes_tree(model, self.display.say)
+        return phase_trainer(model, self.base.chat, config, stream, fit, self.folder.path, tree)
 
-    def run(self, training: tuple[Stream, Budget] | None, val: Mapping[str, ValSet]) -> None:
+    def run(self, training: tuple[Stream, Fit] | None, val: Mapping[str, ValSet]) -> None:
         """`training` is `None` for the base model, which is only scored."""
         began, state = monotonic(), PartialState()
         with ExitStack() as stack:
@@ -73,12 +75,12 @@ class StageRun:
             )
         state.wait_for_everyone()
 
-    def _train(self, stream: Stream, budget: Budget, log: MetricsLog | None) -> tuple[int, str | None]:
+    def _train(self, stream: Stream, fit: Fit, log: MetricsLog | None) -> tuple[int, str | None]:
         plan, checkpoint = self.plan, self.folder.last_checkpoint()
         if checkpoint is None or (plan.steps_done < plan.stop_step and not self._advice(checkpoint[1])):
             if checkpoint:
                 self.display.say(f"{plan.name}: going on from step {plan.steps_done}")
-            trainer = self.build_trainer(stream, budget)
+            trainer = self.build_trainer(stream, fit)
             trainer.remove_callback(PrinterCallback)
             with self.display.bar(plan.name, plan.steps_done, plan.stop_step) as bar:
                 trainer.add_callback(_Steward(self.folder, plan.stop_step, log, bar))
@@ -108,10 +110,11 @@ class StageRun:
         name, profile, state = self.plan.name, self.plan.config.profile, PartialState()
         # Loaded from disk, so that the score belongs to the files that the user gets.
         model = self.base.load(profile.precision, None if name == BASE else self.folder.adapter)
+        tree = profile.sampler == "tree" and takes_tree(model, self.display.say)
         scores: dict[str, ValScore] = {}
         rows: list[dict[str, Any]] = []
         for label, each in val.items():
-            policy = greedy_policy(model, self.base.chat, each.budget)
+            policy = model_policy(model, self.base.chat, each.fit, tree)
             with (
                 state.split_between_processes(list(each.problems)) as problems,
                 self.display.bar(f"{name} val", 0, len(problems)) as bar,

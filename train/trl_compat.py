@@ -1,6 +1,7 @@
 """Every use of a private TRL name, and the mends for TRL 1.15 and transformers 5.17."""
 
 import os
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,15 @@ import trl.trainer.utils
 from peft import set_peft_model_state_dict
 from safetensors.torch import load_file
 from torch import Tensor
+from trl import GRPOTrainer
 
 from dispatchlab.lm.hardware import has_gpu
 from dispatchlab.runs import ADAPTER_FILES
+from dispatchlab.train.tree_update import Row, pack, token_losses
 
 _ROWS_A_CHUNK = 256
+_TIED = 1e-6
+"""An advantage this small is the rounding error of a mean of equal rewards."""
 
 
 class _TorchLogProbs:
@@ -63,3 +68,62 @@ def resume(trainer: Any, checkpoint: Path | None) -> None:
         # With beta above 0, transformers restores only the `ref` subfolder and loses the trained weights.
         set_peft_model_state_dict(trainer.model, load_file(checkpoint / ADAPTER_FILES[1]))
     trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+
+
+class TreeTrainer(GRPOTrainer):
+    """`GRPOTrainer` with the `dapo` loss computed on token trees. It expects no gradient accumulation."""
+
+    def __init__(self, tree_tokens: int, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._tree_tokens = tree_tokens
+
+    def _get_per_token_logps_and_entropies(self, *arguments: Any, **options: Any) -> Any:
+        # Left to TRL is only the reference's pass, at beta above 0. It would take the whole batch at once.
+        return super()._get_per_token_logps_and_entropies(*arguments, **options | {"batch_size": 1})
+
+    def _compute_loss(self, model: Any, inputs: dict[str, Any]) -> Tensor:
+        trained_BC = (inputs["completion_mask"] * inputs["tool_mask"]).bool()
+        advantages_B = inputs["advantages"].where(inputs["advantages"].abs() > _TIED, 0)
+        advantages_BC = advantages_B[:, None].expand_as(trained_BC)
+        reference_BC = inputs.get("ref_per_token_logps", torch.zeros_like(advantages_BC))
+        normaliser = inputs["num_items_in_batch"].clamp(min=1) / self.accelerator.num_processes
+        trees = list(pack(self._rows_that_teach(inputs, trained_BC), self._tree_tokens))
+        loss, totals = advantages_BC.new_zeros(()), advantages_BC.new_zeros(3)
+        for packed in trees:
+            rows = [row.index for row in packed.rows]
+            last = packed is trees[-1]
+            # Processes differ in their number of trees, so they meet only in the last one's backward.
+            with nullcontext() if last else self.accelerator.no_sync(model):
+                with self.accelerator.autocast():
+                    logprobs_T, entropies_T = packed.logprobs_and_entropies(model, self.accelerator.device)
+                advantages_T, reference_T = (
+                    each[rows][trained_BC[rows]][: len(logprobs_T)] for each in (advantages_BC, reference_BC)
+                )
+                losses_T, kl_T = token_losses(logprobs_T, advantages_T, reference_T, self.beta)
+                share = losses_T.sum() / normaliser
+                if not last:
+                    self.accelerator.backward(share)
+            loss = loss + (share if last else share.detach())
+            totals += torch.stack([entropies_T.sum(), kl_T.sum(), torch.ones_like(kl_T).sum()]).detach()
+        entropy, kl, tokens = self.accelerator.reduce(totals, "sum").tolist()
+        metrics = self._metrics["train"]
+        metrics["entropy"].append(entropy / tokens)
+        metrics["update_tokens"].append(sum(len(packed.tree) for packed in trees))
+        if self.beta:
+            metrics["kl"].append(kl / tokens)
+        return loss
+
+    def _rows_that_teach(self, inputs: dict[str, Any], trained_BC: Tensor) -> list[Row]:
+        rows = []
+        columns = (
+            inputs[name].tolist() for name in ("prompt_ids", "prompt_mask", "completion_ids", "advantages")
+        )
+        for index, (padded, mask, completion, advantage, trained) in enumerate(
+            zip(*columns, trained_BC.tolist(), strict=True)
+        ):
+            prompt = padded[mask.index(1) :]
+            positions = [len(prompt) + offset for offset, sampled in enumerate(trained) if sampled]
+            if self.beta or abs(advantage) > _TIED:
+                rows.append(Row(index, prompt + completion, positions))
+        # With nothing to learn, a process must still join the others' backward pass. One token does that.
+        return rows or [Row(index, completion[:1] * 2, [1])]

@@ -10,7 +10,7 @@ warmstart:
 
 phase1:
   tasks: [*easy]
-  steps: 100
+  steps: 200
   learning_rate: 1e-4
   # Mild penalties, so that a beginner's mistakes don't make silence look good.
   rewards: &mild

@@ -5,8 +5,8 @@ lora_rank: 16
 warmstart_batch: 1
 warmstart_step_factor: 0.15
 tasks_per_step: 1
-step_factor: 0.02
+step_factor: 0.03
 micro_batch: 1
-val_tasks: 12
+val_tasks: 16
 val_sources: 1
 save_steps: 10

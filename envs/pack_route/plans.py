@@ -5,9 +5,10 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from dispatchlab.envs.pack_route.task import Plan
-from dispatchlab.envs.replies import WRONG_SHAPE_CREDIT, find_json, partial_credit
+from dispatchlab.envs.replies import find_json, partial_credit, wrong_shape_credit
 from dispatchlab.envs.transcript import TurnForm
 
+_KEYWORDS = ('"route"', '"parcels"', "]}")
 _PLAN: TypeAdapter[Plan] = TypeAdapter(Plan)
 
 
@@ -24,9 +25,9 @@ def read_plan(value: Any) -> Plan | None:
 def parse_plan(reply: str) -> tuple[Plan | None, TurnForm]:
     payload = find_json(reply)
     if payload is None:
-        return None, TurnForm(partial_credit(reply, ('"route"', '"parcels"', "]}")), concise=False)
+        return None, TurnForm(partial_credit(reply, _KEYWORDS), concise=False)
     plan = read_plan(payload.value)
-    return plan, TurnForm(WRONG_SHAPE_CREDIT if plan is None else 1.0, payload.concise)
+    return plan, TurnForm(wrong_shape_credit(reply, _KEYWORDS) if plan is None else 1.0, payload.concise)
 
 
 def plan_to_json(plan: Plan) -> list[dict[str, Any]]:

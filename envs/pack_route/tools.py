@@ -9,13 +9,14 @@ from dispatchlab.envs.pack_route.grading import facts_of
 from dispatchlab.envs.pack_route.plans import read_plan
 from dispatchlab.envs.pack_route.rules import inspect, mention
 from dispatchlab.envs.pack_route.task import DEPOT, Instance, PackRouteTask, Plan, litres
-from dispatchlab.envs.replies import WRONG_SHAPE_CREDIT, find_json, partial_credit
+from dispatchlab.envs.replies import find_json, partial_credit, wrong_shape_credit
 from dispatchlab.envs.transcript import Facts, Message, TurnForm
 
 MAX_REPLIES = 40
 MAX_CALLS_A_REPLY = 5
 MAX_CHECKS = 10
 _MOST_ERRORS = 20
+_KEYWORDS = ('"name"', '"arguments"', "get_", "_plan")
 _TAGS = re.compile(r"</?tool_call>")
 
 _RULES = f"""\
@@ -78,9 +79,7 @@ class ToolEpisode:
     def _run_reply(self, reply: str) -> list[str]:
         payload = find_json(_TAGS.sub("", reply))
         if payload is None:
-            self._syntax = min(
-                self._syntax, partial_credit(reply, ('"name"', '"arguments"', "get_", "_plan"))
-            )
+            self._syntax = min(self._syntax, partial_credit(reply, _KEYWORDS))
             self._concise = False
             return ['Error: reply with {"name":...,"arguments":{...}}']
         calls = payload.value if isinstance(payload.value, list) and payload.value else [payload.value]
@@ -89,7 +88,7 @@ class ToolEpisode:
             try:
                 results.append(self._call(call))
             except _BadCall as error:
-                self._syntax = min(self._syntax, WRONG_SHAPE_CREDIT)
+                self._syntax = min(self._syntax, wrong_shape_credit(reply, _KEYWORDS))
                 results.append(f"Error: {error}")
             if self.plan is not None:
                 break

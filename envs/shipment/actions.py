@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
-from dispatchlab.envs.replies import WRONG_SHAPE_CREDIT, find_json, partial_credit, to_json
+from dispatchlab.envs.replies import find_json, partial_credit, to_json, wrong_shape_credit
 from dispatchlab.envs.shipment.network import MAX_PRIORITY
 
 MAX_MESSAGE_CHARS = 1_000
@@ -84,7 +84,9 @@ def parse_reply(text: str) -> Reply:
         return Reply((problem,), partial_credit(text, _KEYWORDS), False, written_end_turns)
     items = payload.value if isinstance(payload.value, list) else [payload.value]
     actions = tuple(map(_parse_action, items)) or (Malformed("no actions"),)
-    syntax = WRONG_SHAPE_CREDIT if any(isinstance(action, Malformed) for action in actions) else 1.0
+    syntax = (
+        wrong_shape_credit(text, _KEYWORDS) if any(isinstance(each, Malformed) for each in actions) else 1.0
+    )
     end_turns = max(written_end_turns, sum(isinstance(action, EndTurn) for action in actions))
     return Reply(actions, syntax, payload.concise, end_turns)
 

@@ -16,6 +16,7 @@ from dispatchlab.files import Model, Record, read_text, validate
 from dispatchlab.rewards import Rewards
 
 PHASES = ("phase1", "phase2", "phase3", "phase4")
+Layout = Literal["tree", "flat"]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 
@@ -96,7 +97,12 @@ class Profile(Record):
     val_tasks: PositiveInt = 100
     val_sources: PositiveInt | None = None
     """Score only this many of the curriculum's `val` sources."""
+    sampler: Layout = "tree"
+    update: Layout = "tree"
+    tree_tokens: PositiveInt = 2048
+    """The most tokens in one forward pass of the tree update."""
     micro_batch: PositiveInt = 1
+    """The most rows in one forward pass of the warm start or the flat update."""
     val_batch: PositiveInt = 16
     gradient_checkpointing: bool = False
     save_steps: PositiveInt = 10

@@ -19,6 +19,7 @@ ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
 
 _WHOLE = "complete.json"
 _FREE_TO_CHANGE = {"name", "precision", "micro_batch", "val_batch", "gradient_checkpointing", "save_steps"}
+_FREE_TO_CHANGE |= {"sampler", "update", "tree_tokens"}
 _WARM_START_KEYS = {"warmstart_batch", "warmstart_step_factor"}
 _PHASE_KEYS = {"tasks_per_step", "step_factor"}
 _TRAINING_KEYS = {"lora_rank", "rate_factor"}

@@ -1,6 +1,6 @@
 import pytest
 
-from dispatchlab.envs.replies import WRONG_SHAPE_CREDIT, find_json, partial_credit
+from dispatchlab.envs.replies import find_json, partial_credit, wrong_shape_credit
 
 BODY = '[{"a": 1}]'
 
@@ -31,5 +31,6 @@ def test_nothing_is_taken_from_a_broken_array_or_an_open_thought(reply):
 def test_nearer_misses_earn_more_credit():
     replies = ["", "Certainly! " * 30, "Certainly!", "end_turn", '[{"end_turn']
     credits = [partial_credit(reply, ["end_turn"]) for reply in replies]
+    credits += [wrong_shape_credit(reply, ["end_turn"]) for reply in ("{} and so on", "{}", '{"end_turn":1}')]
     assert credits == sorted(set(credits))
-    assert credits[-1] < WRONG_SHAPE_CREDIT
+    assert credits[-1] < 1

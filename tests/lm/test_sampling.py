@@ -3,10 +3,14 @@ import torch
 from scipy.stats import chisquare
 
 from dispatchlab.envs import play
-from dispatchlab.lm.budget import Budget
+from dispatchlab.envs.loop import demonstrate
+from dispatchlab.lm.attention import takes_tree
 from dispatchlab.lm.chat import ChatFormat
-from dispatchlab.lm.policy import ModelPolicy
-from dispatchlab.lm.sampling import FlatSampler, Request, draw
+from dispatchlab.lm.fitting import Budget, Fit
+from dispatchlab.lm.flat_sampler import FlatSampler
+from dispatchlab.lm.guessing import Guesser
+from dispatchlab.lm.policy import model_policy
+from dispatchlab.lm.sampling import Request, draw
 from tests.helpers import shipment_problems
 from tests.tiny import tiny_model, tiny_tokenizer
 
@@ -14,11 +18,15 @@ from tests.tiny import tiny_model, tiny_tokenizer
 CHAT = ChatFormat(tiny_tokenizer(), eos_ids=range(3, 100))
 
 
-def rollouts(model, budget=None, count=3):
-    policy = ModelPolicy(FlatSampler(model, CHAT.stop_ids, 0.7), CHAT, budget or Budget(60, 700), seed="test")
-    return play(shipment_problems("easy", count), policy), policy.tokens
+def rollouts(model, budget=None, count=3, tree=True, guesser=None, temperature=0.7):
+    fit = Fit(budget or Budget(60, 700), guesser or Guesser())
+    policy = model_policy(model, CHAT, fit, tree and takes_tree(model, print), temperature, seed="test")
+    return play(
+        [*shipment_problems("easy", 2)[:1] * 2, *shipment_problems("easy", 2)][:count], policy
+    ), policy.tokens
 
 
+@pytest.mark.parametrize("tree", [True, False], ids=["tree", "flat"])
 @pytest.mark.parametrize(
     "settings",
     [
@@ -30,25 +38,30 @@ def rollouts(model, budget=None, count=3):
     ],
     ids=lambda settings: settings["kind"],
 )
-def test_logprobs_sampled_across_turns_equal_one_plain_forward_pass(settings):
+def test_logprobs_sampled_across_turns_equal_one_plain_forward_pass(settings, tree):
     model = tiny_model(**settings)
-    transcripts, episodes = rollouts(model)
+    transcripts, episodes = rollouts(model, count=4, tree=tree)
     assert min(len(each.replies) for each in transcripts) >= 3
     for tokens in episodes.values():
         ids, written = torch.tensor(tokens.ids), torch.tensor(tokens.written)
-        plain = (model(ids[None]).logits[0, :-1] / 0.7).log_softmax(-1).gather(-1, ids[1:, None])[:, 0]
+        plain = (
+            (tiny_model(**settings)(ids[None]).logits[0, :-1] / 0.7)
+            .log_softmax(-1)
+            .gather(-1, ids[1:, None])[:, 0]
+        )
         torch.testing.assert_close(
             torch.tensor(tokens.logprobs)[written], plain[written[1:]], atol=1e-4, rtol=0
         )
 
 
-def test_rollouts_are_the_same_with_gradient_checkpointing_and_dropout_on():
+@pytest.mark.parametrize("tree", [True, False], ids=["tree", "flat"])
+def test_rollouts_are_the_same_with_gradient_checkpointing_and_dropout_on(tree):
     model = tiny_model(attention_dropout=0.5)
-    without = rollouts(model)
+    without = rollouts(model, tree=tree)
     model.gradient_checkpointing_enable()
     model.train()
-    assert rollouts(model) == without
-    assert model.training and model.config._attn_implementation == "sdpa"
+    assert rollouts(model, tree=tree) == without
+    assert model.training
 
 
 def test_an_episode_does_not_depend_on_its_batch():
@@ -73,6 +86,38 @@ def test_a_cut_off_reply_or_a_spent_budget_ends_the_episode():
 
 def test_draws_follow_the_tempered_distribution():
     logits, count = torch.tensor([2.0, 1.0, 0.0, -1.0, -torch.inf]), 5_000
-    tokens, _ = draw(logits.expand(count, -1), 2.0, [str(key) for key in range(count)])
+    chances = [Request(0, (), 1, "test").chance(position) for position in range(count)]
+    tokens = [token for token, _ in draw(logits[None], 2.0, [chances])[0]]
     expected = (logits[:4].double() / 2).softmax(-1) * count
     assert chisquare(torch.tensor(tokens).bincount().numpy(), expected.numpy()).pvalue > 0.01
+
+
+def test_guesses_save_passes_and_never_change_a_sample():
+    model, passes = tiny_model(), []
+    model.register_forward_hook(lambda *_: passes.append(1))
+
+    def run(**options):
+        passes.clear()
+        _, episodes = rollouts(model, count=4, temperature=0.2, **options)
+        return episodes, [tokens.ids for tokens in episodes.values()], len(passes)
+
+    episodes, flat, flat_passes = run(tree=False)
+    _, clairvoyant, few_passes = run(guesser=Guesser(list(episodes.values()) * 10))
+    _, misled, _ = run(
+        guesser=Guesser(CHAT.episode(demonstrate(each).messages) for each in shipment_problems("easy", 9))
+    )
+    assert flat == clairvoyant == misled
+    assert few_passes < flat_passes / 2
+
+
+def test_a_group_computes_its_prompt_once():
+    model, widths = tiny_model(), []
+    model.model.embed_tokens.register_forward_hook(lambda _, ids, __: widths.append(ids[0].numel()))
+    _, episodes = rollouts(model, Budget(reply=1, episode=700), count=3)
+    assert widths[1] == episodes[0].written.index(True)  # the first pass is the probe of `takes_tree`
+
+
+def test_a_model_with_a_sliding_window_falls_back_and_says_so():
+    said = []
+    assert not takes_tree(tiny_model("mistral", sliding_window=16), said.append)
+    assert "sliding windows" in said[0]

@@ -6,7 +6,8 @@ from transformers import GenerationConfig
 
 from dispatchlab.config import load_curriculum, load_profile
 from dispatchlab.errors import TrainingError
-from dispatchlab.lm.budget import Budget
+from dispatchlab.lm.fitting import Budget, Fit
+from dispatchlab.lm.guessing import Guesser
 from dispatchlab.lm.loading import BaseModel
 from dispatchlab.train.arguments import derive_batch
 from dispatchlab.train.display import Display
@@ -28,21 +29,26 @@ def talkative(tmp_path_factory):
 
 @pytest.fixture
 def build(talkative, run):
-    def trainer(stage):
-        overrides = ["precision=fp32", "temperature=0.7", "micro_batch=4"]
+    def trainer(stage, *settings, base=talkative):
+        overrides = ["precision=fp32", "temperature=0.7", "micro_batch=4", *settings]
         configs = load_curriculum("shipment", overrides), load_profile("cpu", overrides)
         plan = plan_run(
             Request(*configs, "1", output_dir=run, init_from="base" if stage == "phase1" else None)
         )
-        stage_run = StageRun(plan.stages[1], plan.run.stage(stage), talkative, Display(quiet=True))
-        return stage_run.build_trainer(plan.supply.stream(stage), Budget(reply=100, episode=4000))
+        stage_run = StageRun(plan.stages[1], plan.run.stage(stage), base, Display(quiet=True))
+        return stage_run.build_trainer(
+            plan.supply.stream(stage), Fit(Budget(reply=100, episode=4000), Guesser())
+        )
 
     return trainer
 
 
 @pytest.fixture
 def sampled(build):
-    trainer = build("phase1")
+    return sample(build("phase1", "update=flat"))
+
+
+def sample(trainer):
     trainer.model.train()
     trainer.current_gradient_accumulation_steps = 1
     return trainer, trainer._generate_and_score_completions([{"prompt": "0"} for _ in range(4)])
@@ -82,6 +88,48 @@ def test_observations_add_no_loss(sampled, talkative, monkeypatch):
     assert torch.equal(logprobs.grad != 0, batch["sampling_per_token_logps"] != 0)
     untrained = batch["completion_ids"][0][logprobs.grad[0] == 0]
     assert talkative.chat.tokenizer.decode(untrained).count("Error: reply with a JSON array") == 26
+
+
+def loss_and_gradient(trainer, batch):
+    trainer.model.train()
+    trainer.current_gradient_accumulation_steps = 1
+    torch.manual_seed(0)
+    adapter = [each for each in trainer.model.parameters() if each.requires_grad]
+    for each in adapter:  # away from the reference, and from the zeros that a new adapter starts with
+        each.data.normal_(std=0.02)
+    if trainer.args.gradient_checkpointing:
+        trainer.model.gradient_checkpointing_enable()
+    loss = trainer._compute_loss(trainer.model, batch)
+    loss.backward()
+    return loss.detach(), torch.cat([each.grad.flatten() for each in adapter])
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [(), ("tree_tokens=1500", "beta=0.1", "gradient_checkpointing=true")],
+    ids=["one tree", "split, with beta and checkpointing"],
+)
+@pytest.mark.parametrize("kind", ["llama", "qwen2", "qwen3"])
+def test_the_tree_update_has_the_loss_and_gradient_of_trls_flat_batch(build, tmp_path, kind, settings):
+    base = BaseModel.open(str(save_tiny(tmp_path / kind, tiny_model(kind, eos_token_id=list(range(100))))))
+    flat, batch = sample(build("phase1", "update=flat", *settings, base=base))
+    for rows in batch.values():  # two rollouts that share all, and one that teaches nothing at beta 0
+        if rows.ndim == 2:
+            rows[1] = rows[0]
+    batch["advantages"] = torch.tensor([1.0, -0.25, 0.0, 0.5])
+    expected = loss_and_gradient(flat, batch)
+    tree = build("phase1", *settings, base=base)
+    assert expected[1].abs().max() > 1e-3
+    torch.testing.assert_close(loss_and_gradient(tree, batch), expected, atol=1e-6, rtol=1e-4)
+    assert tree._metrics["train"]["update_tokens"][0] < 0.8 * (
+        batch["prompt_mask"].sum() + batch["completion_mask"].sum()
+    )
+
+
+def test_a_tied_batch_costs_one_token_and_has_no_gradient(build):
+    tree, batch = sample(build("phase1"))
+    _, gradient = loss_and_gradient(tree, batch | {"advantages": torch.full((4,), 1e-8)})
+    assert (gradient.abs().max(), tree._metrics["train"]["update_tokens"]) == (0, [1])
 
 
 def test_a_trainer_that_skips_our_rollouts_fails_at_step_1(build):

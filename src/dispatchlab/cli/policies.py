@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 
+from dispatchlab.cli.output import note
 from dispatchlab.envs import Policy, Problem
 from dispatchlab.errors import InputError, unknown
 from dispatchlab.runs import find_weights
@@ -35,13 +37,15 @@ def find_policy(name: str, problems: Sequence[Problem], max_reply_tokens: int | 
 
 def _model_policy(weights: str, problems: Sequence[Problem], max_reply_tokens: int | None) -> Policy:
     require_training_stack()
-    from dispatchlab.lm.budget import Budget, fit_budget
+    from dispatchlab.lm.attention import takes_tree
+    from dispatchlab.lm.fitting import Budget, fit
     from dispatchlab.lm.loading import BaseModel, adapter_base
-    from dispatchlab.lm.policy import greedy_policy
+    from dispatchlab.lm.policy import model_policy
 
     under_adapter = adapter_base(weights)
     base = BaseModel.open(under_adapter or weights)
-    budget = fit_budget(problems, base, max_reply_tokens)
+    fitted = fit(problems, base, max_reply_tokens)
     if max_reply_tokens is not None:
-        budget = Budget(max_reply_tokens, base.context)
-    return greedy_policy(base.load("auto", weights if under_adapter else None), base.chat, budget)
+        fitted = replace(fitted, budget=Budget(max_reply_tokens, base.context))
+    model = base.load("auto", weights if under_adapter else None)
+    return model_policy(model, base.chat, fitted, takes_tree(model, note))

@@ -5,9 +5,11 @@ from typing import Any
 
 from dispatchlab.envs import Situation
 from dispatchlab.errors import InputError
-from dispatchlab.lm.budget import Budget
 from dispatchlab.lm.chat import ChatFormat, Tokens
-from dispatchlab.lm.sampling import FlatSampler, Request, Sampler
+from dispatchlab.lm.fitting import Budget, Fit
+from dispatchlab.lm.flat_sampler import FlatSampler
+from dispatchlab.lm.sampling import Request, Sampler
+from dispatchlab.lm.tree_sampler import TreeSampler
 
 
 class ModelPolicy:
@@ -50,5 +52,12 @@ class ModelPolicy:
         return None
 
 
-def greedy_policy(model: Any, chat: ChatFormat, budget: Budget) -> ModelPolicy:
-    return ModelPolicy(FlatSampler(model, chat.stop_ids, temperature=0.0), chat, budget)
+def model_policy(
+    model: Any, chat: ChatFormat, fit: Fit, tree: bool, temperature: float = 0.0, seed: str = ""
+) -> ModelPolicy:
+    """Greedy unless given a temperature. `tree` is for a model that `takes_tree`."""
+    if tree:
+        return ModelPolicy(
+            TreeSampler(model, chat.stop_ids, temperature, fit.guesser), chat, fit.budget, seed
+        )
+    return ModelPolicy(FlatSampler(model, chat.stop_ids, temperature), chat, fit.budget, seed)

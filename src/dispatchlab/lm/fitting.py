@@ -1,4 +1,4 @@
-"""How many tokens a reply and an episode may take."""
+"""What the reference's transcripts say about a set of tasks: how many tokens they take, and which."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from dispatchlab.envs import Problem, play
 from dispatchlab.envs.loop import demonstrate
 from dispatchlab.errors import InputError
+from dispatchlab.lm.guessing import Guesser
 from dispatchlab.lm.loading import BaseModel
 
 _REPLY_HEADROOM = 2.0
 _EPISODE_HEADROOM = 1.25
+_MOST_REFERENCES = 100
 
 
 @dataclass(frozen=True)
@@ -19,18 +21,25 @@ class Budget:
     """The prompt and the observations count too."""
 
 
-def fit_budget(
+@dataclass(frozen=True)
+class Fit:
+    budget: Budget
+    guesser: Guesser
+
+
+def fit(
     problems: Sequence[Problem], base: BaseModel, max_reply: int | None = None, max_episode: int | None = None
-) -> Budget:
+) -> Fit:
     """Refuse limits that would cut off the reference, and size those that are left out by its transcripts."""
     longest_reply = longest_episode = 0
+    references = []
     for problem in problems:
         example = demonstrate(problem) or play([problem], problem.environment.policies["random"])[0]
+        tokens = base.chat.episode(example.messages)
         reply = max((len(base.chat.reply(text)) for text in example.replies), default=1)
-        episode = len(base.chat.episode(example.messages).ids)
         for needed, what, limit, limit_name in (
-            (episode, "in all", base.context, f"the context of {base.name}"),
-            (episode, "in all", max_episode, "max_episode_tokens"),
+            (len(tokens.ids), "in all", base.context, f"the context of {base.name}"),
+            (len(tokens.ids), "in all", max_episode, "max_episode_tokens"),
             (reply, "for one reply", max_reply, "max_reply_tokens"),
         ):
             if limit is not None and needed > limit:
@@ -38,7 +47,9 @@ def fit_budget(
                     f"task {problem.task.id} is too long: it needs {needed} tokens {what}, "
                     f"but {limit_name} is {limit}"
                 )
-        longest_reply, longest_episode = max(longest_reply, reply), max(longest_episode, episode)
+        longest_reply, longest_episode = max(longest_reply, reply), max(longest_episode, len(tokens.ids))
+        if len(references) < _MOST_REFERENCES:
+            references.append(tokens)
     reply = max_reply or round(_REPLY_HEADROOM * longest_reply)
     episode = max_episode or max(round(_EPISODE_HEADROOM * longest_episode), longest_episode + reply)
-    return Budget(reply, min(episode, base.context))
+    return Fit(Budget(reply, min(episode, base.context)), Guesser(references))

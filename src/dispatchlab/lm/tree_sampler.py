@@ -1,0 +1,109 @@
+"""Sampling on a token tree: shared text is computed once, and likely text ahead of its turn."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import count, takewhile
+from typing import Any
+
+import torch
+
+from dispatchlab.lm.attention import CellStore, TreePass
+from dispatchlab.lm.guessing import Guesser
+from dispatchlab.lm.sampling import Request, Sample, decoding, draw
+from dispatchlab.lm.tree import TokenTree
+
+_MOST_GUESSES = 64
+_MOST_GUESSES_A_PASS = 256
+"""Bounds the logits that are held at once."""
+
+
+@dataclass
+class _Stored:
+    """The part of an episode whose keys and values are in the store."""
+
+    ids: list[int] = field(default_factory=list)
+    cells: list[int] = field(default_factory=list)
+
+
+@dataclass
+class _Rollout:
+    request: Request
+    stored: _Stored
+    sample: Sample = field(default_factory=Sample)
+
+    @property
+    def ids(self) -> tuple[int, ...]:
+        return (*self.request.context, *self.sample.ids)
+
+
+class TreeSampler:
+    """For a model that `takes_tree`."""
+
+    def __init__(self, model: Any, stop_ids: frozenset[int], temperature: float, guesser: Guesser) -> None:
+        self._model = model
+        self._stop_ids = stop_ids
+        self._temperature = temperature
+        self._guesser = guesser
+        self._store = CellStore()
+        self._stored: dict[int, _Stored] = {}
+        self._hits = self._misses = 0
+
+    def sample(self, requests: Sequence[Request]) -> list[Sample]:
+        self._stored = {request.slot: self._still_valid(request) for request in requests}
+        rollouts = [_Rollout(request, self._stored[request.slot]) for request in requests]
+        with decoding(self._model):
+            while live := [rollout for rollout in rollouts if not rollout.sample.finished]:
+                self._advance(live)
+        return [rollout.sample for rollout in rollouts]
+
+    def _still_valid(self, request: Request) -> _Stored:
+        stored = self._stored.get(request.slot, _Stored())
+        return stored if list(request.context[:-1][: len(stored.ids)]) == stored.ids else _Stored()
+
+    def _advance(self, live: list[_Rollout]) -> None:
+        """One forward pass. Each rollout then draws for as long as it stays on computed nodes."""
+        in_use = {cell for stored in self._stored.values() for cell in stored.cells}
+        tree = TokenTree(cell for cell in count() if cell not in in_use)  # wrong guesses have left the store
+        guesses = self._guesses(live)
+        chances: defaultdict[int, list[float]] = defaultdict(list)
+        walks = []
+        for rollout, guessed in zip(live, guesses, strict=True):
+            ids, stored = rollout.ids, rollout.stored
+            nodes = tree.add([*ids[len(stored.ids) :], *guessed], below=stored.cells)
+            known = len(nodes) - len(guessed)
+            stored.ids += ids[len(stored.ids) :]
+            stored.cells += [tree.cells[node] for node in nodes[:known]]
+            walks.append([(node, len(chances[node])) for node in nodes[known - 1 :]])
+            for position, node in enumerate(nodes[known - 1 :], start=len(ids)):
+                chances[node].append(rollout.request.chance(position))
+        device = self._model.device
+        inputs = TreePass(tree, device, self._store).inputs()
+        logits_NV = self._model(**inputs, logits_to_keep=torch.tensor(list(chances), device=device)).logits[0]
+        drawn = dict(zip(chances, draw(logits_NV, self._temperature, list(chances.values())), strict=True))
+        for rollout, walk in zip(live, walks, strict=True):
+            self._walk(rollout, tree, [(node, *drawn[node][turn]) for node, turn in walk])
+
+    def _walk(self, rollout: _Rollout, tree: TokenTree, draws: list[tuple[int, int, float]]) -> None:
+        for step, (node, token, logprob) in enumerate(draws):
+            if step:
+                if rollout.sample.finished or tree.tokens[node] != rollout.sample.ids[-1]:
+                    self._misses += 1
+                    return
+                self._hits += 1
+                rollout.stored.ids.append(tree.tokens[node])
+                rollout.stored.cells.append(tree.cells[node])
+            rollout.sample.append(token, logprob, rollout.request, self._stop_ids)
+
+    def _guesses(self, live: list[_Rollout]) -> list[list[int]]:
+        contexts = dict.fromkeys(rollout.ids for rollout in live)
+        # A model that doesn't write like the references, such as an untrained one, soon gets no guesses.
+        earned = 8 * (self._hits + 1) // (self._misses + 1)
+        most = min(_MOST_GUESSES, _MOST_GUESSES_A_PASS // len(contexts), earned)
+        guessed = {
+            context: list(
+                takewhile(lambda token: token not in self._stop_ids, self._guesser.guess(context, most))
+            )
+            for context in contexts
+        }
+        return [guessed[each.ids][: each.request.max_tokens - len(each.sample.ids) - 1] for each in live]
