@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import zipfile
@@ -62,6 +63,21 @@ def test_accelerate_launches_phase_2_from_nothing(tiny_dir, tmp_path):
     assert all(
         row["grad_norm"] > 0 for row in read_rows(tmp_path / "runs/shipment-tiny/phase2/metrics.jsonl")
     )
+
+
+def test_two_processes_finish_with_one_set_of_results(tiny_dir, tmp_path):
+    launch = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", 2, "--main_process_port", free_port()]
+    arguments = [*QUICK, "--model", tiny_dir, "--phase", 1, "--max-steps", 2, "--set", "tree_tokens=1"]
+    python(*launch, ROOT / "train/grpo.py", *arguments, cwd=tmp_path, env=os.environ | {"ACCELERATE_USE_CPU": "1"}, timeout=300)
+    phase = tmp_path / "runs/shipment-tiny/phase1"
+    assert [row["step"] for row in read_rows(phase / "metrics.jsonl")] == [1, 2]
+    assert len({row["id"] for row in read_rows(phase / "transcripts.jsonl")}) == 2
+    assert (phase / "checkpoint-2/rng_state_1.pth").is_file()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def test_no_file_in_train_shadows_a_library():

@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 QUICK = ["--profile", "cpu", "--set", "val_tasks=2", "--set", "precision=fp32", "--set", "warmstart.steps=20"]
+QUICK += ["--set", "steps=100", "--set", "step_factor=0.02"]
 
 
 @pytest.fixture
