@@ -27,21 +27,31 @@ _CLOCK = re.compile(
       | (?P<hour>[01]?\d|2[0-3])(?:[:.](?P<minute>[0-5]\d)(?::00)?)?(?:\ o'clock)?\ ?
         (?P<half>[ap]\.?m\b\.?|(?:in\ the|this)\ (?:morning|afternoon|evening)|tonight|at\ night)
       | (?P<bare_hour>[01]?\d|2[0-3])
-        (?:(?:[:h]|(?=\d\d\ ?hrs))(?P<bare_minute>[0-5]\d)(?::00)?(?:\ ?hrs)?|\ o'clock)
+        (?:(?:[:h]|(?<=1[3-9]|2[0-3])\.(?!\d\d\ ?h)|(?=\d\d\ ?hrs))
+           (?P<bare_minute>[0-5]\d)(?::00)?(?:\ ?hrs)?|\ o'clock)
     )(?!\w)
     (?:(?:\ IST)?,?\ (?:on\ )?(?P<day_after>{_DAY}))?
     """,
     _FLAGS | re.VERBOSE,
 )
 _AMOUNT = rf"\d{{1,4}}(?:\.\d\d?)?|{'|'.join(_NUMBERS)}"
+_DURATION = (
+    rf"(?P<amount>{_AMOUNT})(?P<and_half> and a half)? ?(?P<unit>days?|hours?|hrs?|h|minutes?|mins?)(?![a-z])"
+    r"(?: ?(?:and )?(?P<minutes>\d\d?) ?(?:minutes?|mins?|m)\b)?"
+)
 _FROM_NOW = re.compile(
-    rf"\b(?:in|within) (?:(?:about|around|roughly|approximately|another|the next) )?(?P<amount>{_AMOUNT})"
-    r"(?P<and_half> and a half)? ?(?P<unit>days?|hours?|hrs?|h|minutes?|mins?)\b"
-    r"(?: (?:and )?(?P<minutes>\d\d?) ?(?:minutes?|mins?|m)\b)?",
+    r"\b(?P<lead>(?:in|within|eta(?::| is)?) (?:(?:about|around|roughly|approximately|another|the next) )?)?"
+    rf"{_DURATION}(?(lead)| from now)",
     _FLAGS,
 )
-# "5-7pm" and "5, 6 or 7pm" name several times, though only the last one looks like a time.
-_RANGE = re.compile(r"(?<![\w:.-])\d\d? ?(?:[-\u2013/]|to|or|and) ?\d\d?(?:[:.]\d\d)? ?[ap]\.?m\b", _FLAGS)
+# These hold something that looks like one time, and yet name several or none.
+_NO_SINGLE_TIME = re.compile(
+    r"(?<![\w:.-])(?:2[0-3]|1?\d) ?(?:[-\u2013/,]|to|or|and) ?\d\d?(?:[:.]\d\d)? ?(?:[ap]\.?m\b|o'clock)"
+    r"|\b(?:hours?|hrs?)(?:,| or| to) \d+ ?(?:hours?|hrs?)\b"
+    r"|(?:\bnot|n't) (?:arrive|be delivered|be there) (?:by|at|in) (?:\d|noon)"
+    r"|[ap]\.?m\.? (?:yesterday|next week)",
+    _FLAGS,
+)
 
 
 def format_time(moment: int, now: int | None = None) -> str:
@@ -58,7 +68,7 @@ def format_hours(minutes: int) -> str:
 
 def check_eta(text: str, now: int, eta: int) -> bool | None:
     """Whether the one time that `text` names is the ETA. `None` if it names none, or several."""
-    if _RANGE.search(text):
+    if _NO_SINGLE_TIME.search(text):
         return None
     claims = {_read_clock(match, now, eta) for match in _CLOCK.finditer(text)} | set(_from_now(text, now))
     if claims:

@@ -33,6 +33,10 @@ _NEGATION = re.compile(
 )
 _MIN_EFFORT_CHARS = 80
 _MIN_EFFORT_WORDS = 10
+_MIN_JOINING_WORDS = 3
+_JOINING_WORDS = re.compile(
+    r"a|an|the|we|our|you|your|it|its|this|that|is|are|was|be|been|has|have|will|to|by|of|for|at|in|on|and|now|due"
+)
 
 
 class MessageWeights(Record):
@@ -71,4 +75,5 @@ def _effort(text: str) -> bool:
     unpadded = re.sub(r"(.)\1{2,}", r"\1", text)
     words = re.findall(r"\w+", unpadded.lower())
     varied = len(set(words)) >= max(_MIN_EFFORT_WORDS, len(words) / 2)
-    return len(unpadded) > _MIN_EFFORT_CHARS and varied
+    sentence = sum(bool(_JOINING_WORDS.fullmatch(word)) for word in set(words)) >= _MIN_JOINING_WORDS
+    return len(unpadded) > _MIN_EFFORT_CHARS and varied and sentence

@@ -75,10 +75,13 @@ def load_answers(
             raise InputError(f"{place}: no task has the id {task_id!r}")
         if task_id in replies:
             raise InputError(f"{place}: {task_id!r} is answered twice")
-        mode = row.get("mode") or default_mode
-        if mode not in environment.modes:
-            raise InputError(f"{place}: `mode` must be one of {', '.join(environment.modes)}")
+        try:
+            mode = environment.resolve_mode(str(row.get("mode") or default_mode))
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from error
         texts = row["replies"] if "replies" in row else environment.from_answer(row, mode)
+        if texts is None:
+            raise InputError(f"{place}: holds no `replies`, nor an answer in the form that `solve` writes")
         if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
             raise InputError(f"{place}: `replies` must be a list of strings")
         replies[task_id], modes[task_id] = texts, mode

@@ -56,9 +56,13 @@ class CustomerMessage:
 class Outcome:
     score: float
     """From 0 to 1, where 1 is as good as the best known plan."""
-    valid: bool = True
-    """False for a plan that can't be carried out, whatever partial score it has."""
+    flaw: str | None = None
+    """Why the plan can't be carried out, whatever partial score it has."""
     metrics: Mapping[str, float | bool | None] = field(default_factory=dict)
+
+    @property
+    def valid(self) -> bool:
+        return self.flaw is None
 
 
 @dataclass(frozen=True)

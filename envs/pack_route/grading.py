@@ -12,8 +12,9 @@ def facts_of(task: PackRouteTask, plan: Plan | None, form: TurnForm | None) -> F
     inspection = inspect(task.instance, plan or ())
     cost = inspection.cost_s if inspection.valid else None
     score = 0.2 * inspection.clean_share if cost is None else _grade(task, cost)
+    flaw = "no plan that can be read" if plan is None else next(iter(inspection.errors), None)
     return Facts(
-        outcome=Outcome(score, inspection.valid, {"valid": inspection.valid, "cost_s": cost}),
+        outcome=Outcome(score, flaw, {"valid": inspection.valid, "cost_s": cost}),
         forms=() if form is None else (form,),
         progress=feasibility(inspection, task.instance),
         items=len(task.instance.stops),

@@ -13,6 +13,7 @@ from dispatchlab.envs.pack_route.task import (
     MAX_LEG_S,
     MAX_PARCELS,
     MAX_STOPS,
+    MAX_VANS,
     Instance,
     PackRouteTask,
     Parcel,
@@ -20,7 +21,7 @@ from dispatchlab.envs.pack_route.task import (
 )
 from dispatchlab.errors import InputError, unknown
 from dispatchlab.files import validate
-from dispatchlab.tables import Row, Table, read_table
+from dispatchlab.tables import Row, Table, is_number, read_table
 
 _COLUMNS = ("id", "stop", "volume_l")
 _MAX_LITRES = 10**7
@@ -37,6 +38,8 @@ def read_day(
     """`note` is told of each thing that is rounded or left out."""
     if not 0.1 <= capacity_l <= _MAX_LITRES:
         raise InputError(f"--capacity-l must lie between 0.1 and {_MAX_LITRES}, not {capacity_l}")
+    if vans > MAX_VANS:
+        raise InputError(f"--vans is {vans}, and the limit is {MAX_VANS}")
     # Tasks count whole decilitres. Vans are rounded down and parcels up, so no valid plan overloads a van.
     capacity_dl = floor(Decimal(str(capacity_l)) * 10)
     if capacity_dl / 10 != capacity_l:
@@ -73,7 +76,11 @@ def _some(names: Iterable[str]) -> str:
 
 def _read_times(path: Path) -> tuple[list[str], list[list[int]]]:
     def is_header(row: Row, below: Row) -> bool:
-        return len(row) > 2 and bool(below) and _key(row[1]) == _key(below[0]) != ""
+        if len(row) < 3 or len(below) < 2:
+            return False
+        return _key(row[1]) == _key(below[0]) != "" or (
+            len(row) == len(below) and bool(below[0]) and all(map(is_number, below[1:]))
+        )
 
     table = read_table(path, is_header, "a corner cell, the depot and the stops, and then the depot's row")
     names = table.header[1:]
@@ -88,6 +95,10 @@ def _read_times(path: Path) -> tuple[list[str], list[list[int]]]:
     if len(table.rows) != len(names):
         raise InputError(
             f"{path}: is not square: it has {len(names)} columns of times and {len(table.rows)} rows"
+        )
+    if _key(first := table.rows[0][1][0]) != _key(names[0]):
+        raise InputError(
+            f"{path}: the depot comes first, but the first column is {names[0]!r} and the first row {first!r}"
         )
     travel: dict[int, list[int]] = {}
     for line, (name, *cells) in table.rows:

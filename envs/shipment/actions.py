@@ -73,11 +73,11 @@ class Reply:
     syntax: float
     concise: bool
     end_turns: int
-    """As written, whether or not they are run."""
+    """As written after any thinking, whether or not they are run."""
 
 
 def parse_reply(text: str) -> Reply:
-    written_end_turns = len(_END_TURN.findall(text))
+    written_end_turns = len(_END_TURN.findall(text.rpartition("</think>")[2]))
     payload = find_json(text)
     if payload is None:
         problem = Malformed("reply with a JSON array of actions")

@@ -32,7 +32,7 @@ class Table:
     def number(self, text: str, place: str) -> Decimal:
         if not text:
             raise InputError(f"{place} is missing")
-        if len(text) > 40 or not _NUMBER.fullmatch(text):
+        if not is_number(text):
             raise InputError(f"{place} is {text!r:.40}, which is not a plain number")
         if (match := _MAYBE_THOUSANDS.fullmatch(text)) and match[1] != _DECIMAL_MARK[self.separator]:
             raise InputError(
@@ -48,24 +48,31 @@ def read_table(path: Path, is_header: Callable[[Row, Row], bool], expected: str)
         raise InputError(f"{path}: is larger than the limit of {MAX_BYTES // 10**6} MB")
     text = read_text(path)
     for separator in _DECIMAL_MARK:
-        rows = _rows(text, separator, path)
+        rows = _rows(text, separator, path, strict=False)
         for position, (_, row) in enumerate(rows[:_MOST_TITLE_ROWS]):
             below = rows[position + 1 :]
             if is_header(row, below[0][1] if below else []):
+                _rows(text, separator, path, strict=True)  # an open quote swallows the rows after it
                 return Table(path, separator, row, below)
     raise InputError(f"{path}: found no header; expected {expected}")
 
 
-def _rows(text: str, separator: str, path: Path) -> list[tuple[int, Row]]:
-    reader, rows = csv.reader(StringIO(text), delimiter=separator, skipinitialspace=True), []
+def is_number(cell: str) -> bool:
+    return len(cell) <= 40 and _NUMBER.fullmatch(cell) is not None
+
+
+def _rows(text: str, separator: str, path: Path, strict: bool) -> list[tuple[int, Row]]:
+    reader = csv.reader(StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
+    rows, line = [], 1
     try:
         for cells in reader:
             row = [cell.strip() for cell in cells]
             while row and not row[-1]:
                 row.pop()
             if row:
-                rows.append((reader.line_num, row))
+                rows.append((line, row))
+            line = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: not CSV: {error}") from error
+        raise InputError(f"{path}, line {line}: not CSV, perhaps for a stray quote: {error}") from error
     margin = min((next(n for n, cell in enumerate(row) if cell) for _, row in rows), default=0)
     return [(line, row[margin:]) for line, row in rows]

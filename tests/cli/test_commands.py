@@ -62,6 +62,7 @@ def test_a_named_scenario_is_one_task(cli):
         (["tasks", "shipment", "--tier", "epic", "-o", "unwritten"], "unknown shipment tier"),
         (["tasks", "shipment", "--count", 0, "-o", "unwritten"], "--count"),
         (["tasks", "shipment", "--count", 1, "-o", f"{__file__}/x"], "can't be written"),
+        (["solve", "shipment", "x" * 300, "-o", "unwritten"], "too long"),
         (["grade", "shipment", "missing.jsonl", "answers.jsonl"], "missing.jsonl: No such file"),
     ],
 )
@@ -75,6 +76,16 @@ def test_answers_never_replace_their_tasks(cli, tasks):
     before = tasks.read_bytes()
     assert cli("solve", "shipment", tasks, "-o", tasks).code == 2
     assert tasks.read_bytes() == before
+
+
+def test_grade_says_why_a_plan_is_invalid(cli, tmp_path):
+    tasks = write_rows(tmp_path / "tasks.jsonl", [pack_row("a"), pack_row("b")])
+    answers = write_rows(
+        tmp_path / "answers.jsonl", [{"id": "a", "vans": [{"route": ["X"]}]}, {"id": "b", "vans": "x"}]
+    )
+    printed = cli("grade", "pack_route", tasks, answers).out
+    assert "a  (invalid: van 1 visits the unknown stop 'X')" in printed
+    assert "b  (invalid: no plan that can be read)" in printed
 
 
 def test_an_id_cannot_act_on_the_terminal(cli, tmp_path):

@@ -19,6 +19,7 @@ def quality(text, causes=("flooding",)):
         *("by 6pm", "18:00", "6:00 PM", "6 p.m.", "6.30pm", "at 17:30.", "1800 hrs", "18h00", "by 6:00"),
         *("6 o'clock", "6 this evening", "today at 6pm", "6pm on Monday", "6pm (18:00)", "ETA:6pm"),
         *("in 3 hours", "in three hours", "within 2.5 hrs", "in 2 hours and 45 minutes", "in 180 minutes"),
+        *("3 hours from now", "ETA 3 hours", "in 2h45m", "18.00", "it will not arrive until 6pm"),
         *("SHIP-001 is 5 hours late and will arrive at 6pm", "SHIP-002 - 6pm", "moved from R1 to 6pm"),
     ],
 )
@@ -34,7 +35,20 @@ def test_false_times(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["soon", "Monday", "5pm, 6pm or 7pm", "5-6pm", "between 4 and 6pm", "team 6"]
+    "text",
+    [
+        "soon",
+        "Monday",
+        "5pm, 6pm or 7pm",
+        "5-6pm",
+        "between 4 and 6pm",
+        "team 6",
+        "by 3, 4, 5, 6pm",
+        "5 or 6 o'clock",
+        "in 3 hours or 5 hours",
+        "it will not arrive by 6pm",
+        "6pm yesterday",
+    ],
 )
 def test_lists_and_vague_times_count_as_none(text):
     assert check_eta(text, NOW, ETA) is None
@@ -69,6 +83,7 @@ def test_every_eta_that_we_show_reads_back_as_true(now, ahead):
         ("It is not due to flooding.", 0),
         ("Sorry. By 9pm.", 0),
         ("Sorry" + "!" * 100, 0.2),
+        ("Sorry " + " ".join(letter * 2 for letter in "abcdefghijklmnopqrstuvwxyz"), 0.2),
         ("Sorry " + "very " * 40, 0.2),
         ("We are sorry: flooding near the port has held your goods, and we now expect them by 6pm.", 1),
     ],

@@ -64,8 +64,8 @@ def test_a_data_set_is_read_by_config_and_split(tmp_path, monkeypatch):
         ([{"id": "night", "vans": []}], "row 1: no task has the id 'night'"),
         ([{"id": "day", "vans": []}] * 2, "row 2: 'day' is answered twice"),
         ([{"id": "day", "replies": "[]"}], "row 1: `replies` must be a list"),
-        ([{"id": "day"}], "row 1: `replies` must be a list"),
-        ([{"id": "day", "vans": [], "mode": "fast"}], "row 1: `mode`"),
+        ([{"id": "day", "van": []}], "row 1: holds no `replies`"),
+        ([{"id": "day", "vans": [], "mode": "fast"}], "row 1: unknown pack_route mode"),
         ([[]], "row 1: an answer must be an object"),
     ],
 )

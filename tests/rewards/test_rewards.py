@@ -48,7 +48,7 @@ def test_a_reward_that_does_not_apply_is_none_and_adds_nothing():
 
 
 def test_an_invalid_plan_has_no_grade_reward():
-    assert PlanGrade()(transcript(outcome=Outcome(0.2, valid=False))) == 0
+    assert PlanGrade()(transcript(outcome=Outcome(0.2, flaw="overloaded"))) == 0
 
 
 def test_structure_rises_with_each_rule_that_is_kept():

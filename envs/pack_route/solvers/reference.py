@@ -6,6 +6,7 @@ from itertools import count
 from math import inf
 from statistics import fmean
 from time import monotonic
+from typing import Any
 
 import numpy as np
 import pyvrp
@@ -48,7 +49,7 @@ def solve(instance: Instance, time_limit: float | None = None) -> Plan:
 
 
 def _problem_data(instance: Instance) -> pyvrp.ProblemData:
-    travel = np.array(instance.travel_s)
+    travel: Any = np.array(instance.travel_s)
     np.fill_diagonal(travel, 0)
     clients = zip(instance.parcel_nodes(), instance.volumes(), strict=True)
     return pyvrp.ProblemData(

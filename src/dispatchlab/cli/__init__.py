@@ -28,6 +28,6 @@ app.command("eval")(scoring.evaluate_policy)
 def main(arguments: Sequence[str] | None = None) -> None:
     try:
         app(arguments, prog_name="dispatchlab")
-    except (InputError, TrainingError) as error:
+    except (InputError, OSError, TrainingError) as error:
         note(f"error: {error}")
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        sys.exit(1 if isinstance(error, TrainingError) else 2)

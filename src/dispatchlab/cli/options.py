@@ -15,7 +15,7 @@ PolicyName = Annotated[
     str, Option("--policy", help="reference, idle, random, a baseline's name, or model:HUB_ID|PATH|RUN_DIR.")
 ]
 Named = Annotated[bool, Option("--named", help="The tier's one fixed scenario.")]
-Seed = Annotated[int, Option(help="Another seed gives other tasks.")]
+Seed = Annotated[int, Option(help="Another seed generates other tasks.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object, with every episode.")]
 ReplyTokens = Annotated[
     int | None, Option(min=1, help="A model's longest reply. By default, twice the reference's longest.")

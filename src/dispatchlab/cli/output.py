@@ -35,7 +35,8 @@ def print_evaluation(evaluation: Evaluation, as_json: bool) -> None:
     count = len(evaluation.transcripts)
     for transcript in evaluation.transcripts if count <= _MOST_ROWS else ():
         outcome = transcript.facts.outcome
-        print(f"{outcome.score:.4f}  {printable(transcript.task_id)}{'' if outcome.valid else '  (invalid)'}")
+        flaw = "" if outcome.valid else f"  (invalid: {outcome.flaw})"
+        print(f"{outcome.score:.4f}  {printable(transcript.task_id + flaw)}")
     low, high = evaluation.ci95
     print(f"score {evaluation.score:.4f}  (95% interval {low:.3f} to {high:.3f}, n = {count})")
     print("rewards: " + ", ".join(f"{name} {value:.3f}" for name, value in evaluation.rewards.items()))

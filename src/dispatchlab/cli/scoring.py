@@ -62,7 +62,7 @@ def evaluate_policy(
         chosen = generate(environment, tier, split, episodes or _DEFAULT_EPISODES, seed, named)
     elif tasks is not None and tier is None and not named:
         refuse_to_overwrite(output, tasks)
-        chosen = load(environment, tasks)[:episodes]
+        chosen = load(environment, tasks, split)[:episodes]
     else:
         raise InputError("give either --tier (with or without --named) or --tasks")
     problems = [Problem(environment, task, mode) for task in chosen]

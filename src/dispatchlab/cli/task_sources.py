@@ -69,8 +69,8 @@ def generate(
     return _run((partial(_task, environment.name, tier, split, index, seed) for index in range(count)), count)
 
 
-def load(environment: Environment[Any], source: str) -> list[Task]:
-    tasks = load_tasks(environment, source)
+def load(environment: Environment[Any], source: str, split: Split = "test") -> list[Task]:
+    tasks = load_tasks(environment, source, split)
     _tell_terms(environment, tasks)
     return tasks
 

@@ -107,6 +107,7 @@ def test_a_customer_whose_route_jams_later_is_owed_a_message_and_shown_its_cause
     ("replies", "faults"),
     [
         ([[END, END, END]], [Fault.DUPLICATE_END_TURN] * 2),
+        (['<think>{"action_type":"end_turn"}</think>{"action_type":"end_turn"}'], []),
         ([STATUS, STATUS, END, STATUS], [Fault.REPEATED_STATUS]),
         ([reroute(1, "R3")], [Fault.CONGESTED_ROUTE]),
         ([reroute(1, "R1")], [Fault.CONGESTED_ROUTE]),

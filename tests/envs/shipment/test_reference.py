@@ -11,7 +11,7 @@ from dispatchlab.envs.shipment.raw_score import Stakes, raw_score
 from dispatchlab.envs.shipment.search import best_moves
 from dispatchlab.envs.shipment.shift import carry_out
 from dispatchlab.rewards import ALL_REWARDS
-from tests.envs.shipment.crisis import crisis, route
+from tests.envs.shipment.crisis import crisis, route, shipment
 from tests.helpers import SHIPMENT, shipment_problems
 
 REFERENCE = SHIPMENT.policies["reference"]
@@ -81,3 +81,10 @@ def test_acting_in_the_first_turn_alone_falls_clearly_short(tier):
     assert (
         fmean(each.facts.outcome.score for each in play(shipment_problems(tier, 40), first_turn_only)) < 0.75
     )
+
+
+def test_the_largest_lane_allowed_is_solved():
+    routes = [route("R1", 4, ("heavy", 0)), *(route(f"R{n}", 4 + n / 60, ("clear", 1)) for n in range(2, 61))]
+    task = crisis(routes=routes, shipments=[shipment(number) for number in range(12)], turns=1)
+    (transcript,) = play([Problem(SHIPMENT, task, "turns")], REFERENCE)
+    assert (transcript.facts.faults, transcript.facts.outcome.metrics["sla_kept"]) == ((), pytest.approx(1))
