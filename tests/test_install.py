@@ -9,6 +9,8 @@ import zipfile
 from pathlib import Path
 
 import pytest
+import torch
+from safetensors.torch import load_file
 
 from tests.helpers import read_rows
 from tests.train.conftest import QUICK
@@ -65,14 +67,31 @@ def test_accelerate_launches_phase_2_from_nothing(tiny_dir, tmp_path):
     )
 
 
-def test_two_processes_finish_with_one_set_of_results(tiny_dir, tmp_path):
-    launch = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", 2, "--main_process_port", free_port()]
-    arguments = [*QUICK, "--model", tiny_dir, "--phase", 1, "--max-steps", 2, "--set", "tree_tokens=1"]
-    python(*launch, ROOT / "train/grpo.py", *arguments, cwd=tmp_path, env=os.environ | {"ACCELERATE_USE_CPU": "1"}, timeout=300)
-    phase = tmp_path / "runs/shipment-tiny/phase1"
-    assert [row["step"] for row in read_rows(phase / "metrics.jsonl")] == [1, 2]
-    assert len({row["id"] for row in read_rows(phase / "transcripts.jsonl")}) == 2
-    assert (phase / "checkpoint-2/rng_state_1.pth").is_file()
+def test_two_processes_with_a_resume_end_with_the_weights_of_one(cli, tiny_dir, tmp_path):
+    arguments = [
+        *QUICK,
+        "--model",
+        tiny_dir,
+        "--phase",
+        1,
+        "--init-from",
+        "base",
+        "--set",
+        "tasks_per_step=2",
+    ]
+    arguments += ["--set", "tree_tokens=700"]
+    for cap in (1, 2):
+        launch = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", 2]
+        command = [*launch, "--main_process_port", free_port(), ROOT / "train/grpo.py", *arguments]
+        environment = os.environ | {"ACCELERATE_USE_CPU": "1"}
+        python(*command, "--max-steps", cap, "--output-dir", tmp_path / "two", env=environment, timeout=300)
+    cli("train", *arguments, "--output-dir", tmp_path / "one")
+    assert (tmp_path / "two/phase1/checkpoint-2/rng_state_1.pth").is_file()
+    assert len(read_rows(tmp_path / "two/phase1/metrics.jsonl")) == 2
+    one, two = (
+        load_file(tmp_path / run / "phase1/adapter/adapter_model.safetensors") for run in ("one", "two")
+    )
+    torch.testing.assert_close(two, one, atol=1e-5, rtol=0)  # a step moves a weight by 1e-4
 
 
 def free_port():

@@ -1,7 +1,6 @@
 """The trainer settings that users don't set: those derived from the profile, and those that are fixed."""
 
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +17,8 @@ class Batch:
 
 
 def derive_batch(tasks: int, rows_a_task: int, processes: int, max_micro_batch: int) -> Batch:
-    """A batch that TRL accepts. Tasks are added only if their rows can't be shared among the processes."""
-    tasks = next(enough for enough in count(tasks) if enough * rows_a_task % processes == 0)
+    """A batch that TRL accepts. Tasks are rounded up, so that each process has as many whole groups."""
+    tasks += -tasks % processes
     rows = tasks * rows_a_task // processes
     micro_batch = max(size for size in range(1, min(rows, max_micro_batch) + 1) if rows % size == 0)
     return Batch(tasks, micro_batch, rows // micro_batch)

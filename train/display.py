@@ -72,6 +72,3 @@ class Display:
                     *(f"{val.rewards[name]:.2f}" for name in first.rewards),
                 )
             self._console.print(table)
-        self.say(
-            f"Time in all stages: {timedelta(seconds=round(sum(each.seconds for each in results.values())))}"
-        )

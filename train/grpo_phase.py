@@ -17,7 +17,7 @@ from dispatchlab.runs import StageConfig
 from dispatchlab.train.arguments import common_arguments, derive_batch
 from dispatchlab.train.rollouts import Rollouts, reward_function
 from dispatchlab.train.task_supply import Stream
-from dispatchlab.train.trl_compat import TreeTrainer
+from dispatchlab.train.trl_compat import TreeTrainer, on_one_device
 
 _SOLVED_SCORE = 0.9
 
@@ -52,7 +52,7 @@ def phase_trainer(
     trainer = partial(TreeTrainer, tree_tokens=profile.tree_tokens) if tree_update else GRPOTrainer
     return trainer(
         model=model,
-        args=arguments,
+        args=on_one_device(arguments),
         reward_funcs=[reward_function(name, reward) for name, reward in rewards.items()],
         train_dataset=Dataset.from_dict(
             {"prompt": [str(index) for index in range(config.steps * batch.tasks)]}

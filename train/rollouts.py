@@ -29,9 +29,9 @@ class Rollouts:
         # Each index arrives already repeated once for each member of its group.
         problems = {prompt: self._stream[int(prompt)] for prompt in dict.fromkeys(prompts)}
         model = trainer.accelerator.unwrap_model(trainer.model)
-        step, rank = trainer.state.global_step, trainer.args.process_index
-        seed = f"{self._stream.seed}/{self._stream.stage}/{step}/{rank}"
-        policy = model_policy(model, self._chat, self._fit, self._tree, trainer.temperature, seed)
+        stream, group = self._stream, trainer.num_generations
+        seeds = [f"{stream.seed}/{stream.stage}/{prompt}/{row % group}" for row, prompt in enumerate(prompts)]
+        policy = model_policy(model, self._chat, self._fit, self._tree, trainer.temperature, seeds)
         self._latest = play([problems[prompt] for prompt in prompts], policy)
         episodes = [(tokens, tokens.written.index(True)) for _, tokens in sorted(policy.tokens.items())]
         return {

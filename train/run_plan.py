@@ -3,12 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from hashlib import sha256
+from itertools import pairwise, takewhile
 from pathlib import Path
 
 from dispatchlab.config import PHASES, Curriculum, Profile
 from dispatchlab.envs import play
 from dispatchlab.errors import InputError
-from dispatchlab.runs import BASE, STAGES, WARM_START, RunFolder, StageConfig, find_weights
+from dispatchlab.runs import ADAPTER_FILES, BASE, STAGES, WARM_START, RunFolder, StageConfig, find_weights
 from dispatchlab.train.task_supply import TaskSupply
 
 
@@ -29,6 +31,8 @@ class Request:
 class StagePlan:
     config: StageConfig
     start_adapter: Path | None
+    adapter_to_import: Path | None
+    """What `--init-from` named, until the stage has its own copy."""
     stop_step: int
     """`config.steps`, unless `--max-steps` is lower."""
     steps_done: int
@@ -60,20 +64,11 @@ def plan_run(request: Request) -> RunPlan:
     configs, notes = _chain(request, run, supply, asked)
     restart_at = _restart_point(request, run, configs, asked)
     outdated = [] if restart_at is None else list(STAGES[STAGES.index(restart_at) :])
-    stages, adapter = [], None
+    stages = []
     for config in configs:
-        folder, later = run.stage(config.stage), STAGES[STAGES.index(config.stage) + 1 :]
-        if config.init_from not in (None, BASE):
-            adapter = Path(config.init_from)
-        stop_step = min(config.steps, request.max_steps or config.steps)
-        fresh = config.stage in outdated
-        result, checkpoint = (None, None) if fresh else (folder.result(), folder.last_checkpoint())
-        finished = result is not None and (result.steps >= stop_step or result.ended_early is not None)
-        stages.append(StagePlan(config, adapter, stop_step, checkpoint[0] if checkpoint else 0, finished))
-        if config.stage != BASE:
-            adapter = folder.adapter
-            if not finished:  # whatever grew from this stage's old weights no longer follows from it
-                outdated = [name for name in STAGES if name in outdated or name in later]
+        stages.append(_plan_stage(config, run, request.max_steps, fresh=config.stage in outdated))
+        if config.stage != BASE and not stages[-1].finished:
+            outdated = sorted({*outdated, *_descendants(config.stage, run, outdated)}, key=STAGES.index)
     for stage in stages:
         if stage.name in PHASES and not stage.finished:
             _check_rewards(stage.config, supply)
@@ -83,6 +78,29 @@ def plan_run(request: Request) -> RunPlan:
             f"{asked[0]} builds on unfinished stages, which are trained first: {', '.join(missing)}."
         )
     return RunPlan(run, supply, stages, outdated, [*sorted(supply.notices()), *notes])
+
+
+def _plan_stage(config: StageConfig, run: RunFolder, max_steps: int | None, fresh: bool) -> StagePlan:
+    folder, stop_step = run.stage(config.stage), min(config.steps, max_steps or config.steps)
+    result, checkpoint = (None, None) if fresh else (folder.result(), folder.last_checkpoint())
+    finished = result is not None and (result.steps >= stop_step or result.ended_early is not None)
+    start = to_import = None
+    if config.parent not in STAGES:
+        start = folder.start
+        to_import = Path(str(config.init_from)) if fresh or not start.exists() else None
+    elif config.parent != BASE:
+        start = run.stage(config.parent).adapter
+    return StagePlan(config, start, to_import, stop_step, checkpoint[0] if checkpoint else 0, finished)
+
+
+def _descendants(stage: str, run: RunFolder, outdated: list[str]) -> list[str]:
+    """The later stages that grew from this one's weights, and so no longer follow from it once it trains."""
+
+    def grew_from_the_last(name: str) -> bool:
+        stored = None if name in outdated else run.stage(name).config()
+        return stored is None or stored.init_from is None
+
+    return list(takewhile(grew_from_the_last, STAGES[STAGES.index(stage) + 1 :]))
 
 
 def _run_folder(request: Request) -> RunFolder:
@@ -107,37 +125,48 @@ def _chain(
 ) -> tuple[list[StageConfig], list[str]]:
     """The stages that lead up to the last one asked for, in order."""
     names = list(STAGES[1 : STAGES.index(asked[-1]) + 1])
-    first, init_from = _origin(request, run, names, asked[0])
-    configs = [
-        StageConfig(
-            stage=name,
-            curriculum=request.curriculum,
-            profile=request.profile,
-            tasks=supply.tasks and supply.tasks.fingerprint,
-            eval_tasks=supply.eval_tasks and supply.eval_tasks.fingerprint,
-            init_from=init_from if name == first else None,
-        )
-        for name in (BASE, *names[names.index(first) :])
-    ]
+    first, origin = _origin(request, run, names, asked[0])
+    names, notes = names[names.index(first) :], []
+    shared = StageConfig(
+        stage=BASE,
+        curriculum=request.curriculum,
+        profile=request.profile,
+        tasks=supply.tasks and supply.tasks.fingerprint,
+        eval_tasks=supply.eval_tasks and supply.eval_tasks.fingerprint,
+    )
     if first == WARM_START:
-        teachable = any(each.environment.teacher(each.task) for each in supply.stream(WARM_START).sample())
-        if not (teachable and configs[1].steps):
-            reason = "it has no steps" if teachable else "no training task has a plan to imitate"
-            return [configs[0], *configs[2:]], [f"The warm start is left out: {reason}."]
-    return configs, []
+        if not shared.model_copy(update={"stage": WARM_START}).steps:
+            notes.append("The warm start is left out: it has no steps.")
+        elif not any(each.environment.teacher(each.task) for each in supply.stream(WARM_START).sample()):
+            notes.append("The warm start is left out: no training task has a plan to imitate.")
+    chain = [
+        shared.model_copy(update={"stage": name, "parent": parent} | (origin if name == first else {}))
+        for parent, name in pairwise((BASE, *names[bool(notes) :]))
+    ]
+    return [shared, *chain], notes
 
 
-def _origin(request: Request, run: RunFolder, names: list[str], first_asked: str) -> tuple[str, str | None]:
-    """The chain's first stage, and its `--init-from` in this command or an earlier one."""
+def _origin(
+    request: Request, run: RunFolder, names: list[str], first_asked: str
+) -> tuple[str, dict[str, str]]:
+    """The chain's first stage, and what `--init-from` chose for it in this command or an earlier one."""
     if request.init_from == BASE:
-        return first_asked, BASE
+        return first_asked, {"parent": BASE, "init_from": BASE}
     if request.init_from is not None:
-        return first_asked, str(Path(find_weights(request.init_from)).resolve())
+        this_run = Path(request.init_from).resolve() == run.path.resolve()
+        among = STAGES[: STAGES.index(first_asked)] if this_run else STAGES
+        adapter = Path(find_weights(request.init_from, among)).resolve()
+        if not (adapter / ADAPTER_FILES[1]).is_file():
+            raise InputError(
+                f"--init-from {request.init_from}: no adapter is there. Name a whole model with --model."
+            )
+        digest = sha256((adapter / ADAPTER_FILES[1]).read_bytes()).hexdigest()
+        return first_asked, {"parent": f"the adapter {digest[:16]}", "init_from": str(adapter)}
     for name in reversed(names[: names.index(first_asked)] if request.restart else names):
         stored = run.stage(name).config()
         if stored and stored.init_from:
-            return name, stored.init_from
-    return WARM_START, None
+            return name, {"parent": stored.parent, "init_from": stored.init_from}
+    return WARM_START, {}
 
 
 def _restart_point(

@@ -1,11 +1,9 @@
 """Running one stage: train it, keep its adapter, and score that adapter on val."""
 
-import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
-from time import monotonic
 from typing import Any
 
 from accelerate import PartialState
@@ -21,7 +19,7 @@ from dispatchlab.lm.attention import takes_tree
 from dispatchlab.lm.fitting import Fit
 from dispatchlab.lm.loading import BaseModel
 from dispatchlab.lm.policy import model_policy
-from dispatchlab.runs import ADAPTER_FILES, BASE, WARM_START, StageFolder, StageResult, ValScore
+from dispatchlab.runs import BASE, WARM_START, StageFolder, StageResult, ValScore, copy_adapter
 from dispatchlab.train import trl_compat
 from dispatchlab.train.display import Bar, Display
 from dispatchlab.train.grpo_phase import phase_trainer, tie_advice
@@ -57,22 +55,23 @@ class StageRun:
 
     def run(self, training: tuple[Stream, Fit] | None, val: Mapping[str, ValSet]) -> None:
         """`training` is `None` for the base model, which is only scored."""
-        began, state = monotonic(), PartialState()
+        state = PartialState()
         with ExitStack() as stack:
             log = None
             if state.is_main_process:
                 self.folder.begin(self.plan.config)
+                if self.plan.adapter_to_import:
+                    copy_adapter(self.plan.adapter_to_import, self.folder.start)
             if state.is_main_process and training:
                 log = MetricsLog(self.folder, self.plan.config, self.plan.steps_done, self.display.say)
                 stack.enter_context(closing(log))
+            state.wait_for_everyone()
             steps, advice = self._train(*training, log) if training else (0, None)
             scores = self._validate(val)
             if log:
                 log.publish(steps, {f"val/{name}/score": each.score for name, each in scores.items()})
         if state.is_main_process:
-            self.folder.finish(
-                StageResult(steps=steps, seconds=monotonic() - began, val=scores, ended_early=advice)
-            )
+            self.folder.finish(StageResult(steps=steps, val=scores, ended_early=advice))
         state.wait_for_everyone()
 
     def _train(self, stream: Stream, fit: Fit, log: MetricsLog | None) -> tuple[int, str | None]:
@@ -94,7 +93,7 @@ class StageRun:
             raise TrainingError(f"{plan.name}: the trainer returned without taking a step")
         steps, path = checkpoint
         if PartialState().is_main_process:
-            _keep_adapter(path, self.folder.adapter)
+            copy_adapter(path, self.folder.adapter)
         PartialState().wait_for_everyone()
         if advice := self._advice(path):
             self.display.say(f"{plan.name} ended at step {steps}. {advice}")
@@ -130,14 +129,6 @@ class StageRun:
         if state.is_main_process:
             write_jsonl(self.folder.transcripts, rows)
         return scores
-
-
-def _keep_adapter(checkpoint: Path, adapter: Path) -> None:
-    draft = adapter.with_name(".adapter.partial")
-    draft.mkdir(exist_ok=True)
-    for name in ADAPTER_FILES:
-        shutil.copyfile(checkpoint / name, draft / name)
-    draft.rename(adapter)
 
 
 class _Steward(TrainerCallback):

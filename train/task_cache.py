@@ -11,27 +11,24 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
-from dispatchlab.envs import Environment, Task
-from dispatchlab.envs.base import Split
+from dispatchlab.envs import Environment
+from dispatchlab.envs.base import Split, TaskT
 from dispatchlab.errors import InputError
 from dispatchlab.files import write_text
 
 
-def cached_task(environment: Environment[Any], tier: str, split: Split, index: int, seed: int) -> Task:
+def cached_task(environment: Environment[TaskT], tier: str, split: Split, index: int, seed: int) -> TaskT:
     """The same as `environment.task`. A cache that is damaged or can't be written costs only time."""
-    task: Task
     if not environment.generator_libraries:
-        task = environment.task(tier, split, index, seed)
-        return task
+        return environment.task(tier, split, index, seed)
     root = Path(os.environ.get("DISPATCHLAB_CACHE") or user_cache_path("dispatchlab"))
     name = f"{environment.resolve_tier(tier)}-{split}-s{seed}-{index}.json"
     path = root / f"{environment.name}-{_generator_digest(environment)}" / name
-    try:
-        task = environment.task_type.model_validate_json(path.read_bytes())
-    except (OSError, ValueError):
-        task = environment.task(tier, split, index, seed)
-        with suppress(InputError):
-            write_text(path, task.model_dump_json())
+    with suppress(OSError, ValueError):
+        return environment.task_type.model_validate_json(path.read_bytes())
+    task = environment.task(tier, split, index, seed)
+    with suppress(InputError):
+        write_text(path, task.model_dump_json())
     return task
 
 

@@ -54,6 +54,12 @@ class _TorchLogProbs:
         return log_probs, entropy, None, None, is_top1
 
 
+# Several CPU processes load their optimiser to "cpu:0", a place that torch doesn't know.
+torch.serialization.register_package(
+    11, lambda _: None, lambda storage, place: storage if place.startswith("cpu:") else None
+)
+
+
 def prepare_trl() -> None:
     """Call before making a trainer."""
     os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
@@ -62,11 +68,19 @@ def prepare_trl() -> None:
         utils._ChunkedLogProbFunction = _TorchLogProbs
 
 
+def on_one_device(arguments: Any) -> Any:
+    """With several GPUs in sight of one process, transformers would use DataParallel, which TRL refuses."""
+    arguments._n_gpu = min(arguments.n_gpu, 1)
+    return arguments
+
+
 def resume(trainer: Any, checkpoint: Path | None) -> None:
     """Train, from `checkpoint` if there is one."""
     if checkpoint is not None:
         # With beta above 0, transformers restores only the `ref` subfolder and loses the trained weights.
         set_peft_model_state_dict(trainer.model, load_file(checkpoint / ADAPTER_FILES[1]))
+    if trainer.accelerator.scaler is None:  # the checkpoint may come from a run in fp16
+        trainer._load_scaler = lambda _: None
     trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
 
 
@@ -88,7 +102,8 @@ class TreeTrainer(GRPOTrainer):
         reference_BC = inputs.get("ref_per_token_logps", torch.zeros_like(advantages_BC))
         normaliser = inputs["num_items_in_batch"].clamp(min=1) / self.accelerator.num_processes
         trees = list(pack(self._rows_that_teach(inputs, trained_BC), self._tree_tokens))
-        loss, totals = advantages_BC.new_zeros(()), advantages_BC.new_zeros(3)
+        loss: Tensor = advantages_BC.new_zeros(())
+        totals = advantages_BC.new_zeros(3)
         for packed in trees:
             rows = [row.index for row in packed.rows]
             last = packed is trees[-1]

@@ -13,6 +13,7 @@ from dispatchlab.lm.chat import ChatFormat
 from dispatchlab.runs import StageConfig
 from dispatchlab.train.arguments import common_arguments, derive_batch
 from dispatchlab.train.task_supply import Stream
+from dispatchlab.train.trl_compat import on_one_device
 
 _IGNORED = -100
 _WARMUP_SHARE = 0.04
@@ -39,7 +40,9 @@ def warm_start_trainer(
         remove_unused_columns=False,
         dataset_kwargs={"skip_prepare_dataset": True},
     )
-    return SFTTrainer(model=model, args=arguments, train_dataset=dataset, processing_class=chat.tokenizer)
+    return SFTTrainer(
+        model=model, args=on_one_device(arguments), train_dataset=dataset, processing_class=chat.tokenizer
+    )
 
 
 def _example(chat: ChatFormat, stream: Stream, index: int) -> tuple[list[int], list[int]]:

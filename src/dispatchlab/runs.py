@@ -1,11 +1,14 @@
 """Run folders: what each stage stores, and how far it has come."""
 
 import json
-from collections.abc import Iterator, Mapping
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
+from zipfile import is_zipfile
 
 from dispatchlab.config import PHASES, Curriculum, Profile
 from dispatchlab.errors import InputError
@@ -40,8 +43,10 @@ class StageConfig(Record):
     profile: Profile
     tasks: TaskFile | None = None
     eval_tasks: TaskFile | None = None
+    parent: str = BASE
+    """What it starts from: a stage's name, or an adapter's digest."""
     init_from: str | None = None
-    """`base` or an adapter, where the stage didn't start from the one before it."""
+    """The `--init-from` that chose the parent, if it isn't simply the stage before."""
 
     @property
     def steps(self) -> int:
@@ -67,7 +72,7 @@ class StageConfig(Record):
         settings |= self.curriculum.model_dump(mode="json", exclude=ignored)
         for flag, file in (("--tasks", self.tasks), ("--eval-tasks", self.eval_tasks)):
             settings[flag] = file and f"a set with digest {file.sha256[:12]}"
-        return dict(_flatten(settings | {"--init-from": self.init_from}))
+        return dict(_flatten(settings | {"its starting point": self.parent}))
 
 
 def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -90,7 +95,6 @@ class StageResult(Record):
 
     format_version: Literal[1] = 1
     steps: int
-    seconds: float
     val: dict[str, ValScore]
     ended_early: str | None = None
 
@@ -102,6 +106,11 @@ class StageFolder:
     @property
     def adapter(self) -> Path:
         return self.path / "adapter"
+
+    @property
+    def start(self) -> Path:
+        """A copy of the adapter that `--init-from` named, so that the run depends on nothing outside it."""
+        return self.path / "start_adapter"
 
     @property
     def metrics(self) -> Path:
@@ -156,15 +165,32 @@ class RunFolder:
     def results(self) -> dict[str, StageResult]:
         return {name: result for name in STAGES if (result := self.stage(name).result())}
 
-    def move_aside(self, stages: list[str]) -> Path | None:
+    def move_aside(self, stages: list[str]) -> None:
         # The last stage goes first, so that a kill never leaves one without the stage it grew from.
-        return _move_aside(self.path, [self.stage(name).path for name in reversed(stages)])
+        _move_aside(self.path, [self.stage(name).path for name in reversed(stages)])
 
 
-def find_weights(name: str) -> str:
+def copy_adapter(source: Path, target: Path) -> None:
+    draft = target.with_name(f".{target.name}.partial")
+    draft.mkdir(exist_ok=True)
+    for name in ADAPTER_FILES:
+        shutil.copyfile(source / name, draft / name)
+    draft.rename(target)
+
+
+def check_checkpoint(folder: Path) -> None:
+    advice = "remove the folder to go on from the checkpoint before it"
+    state = folder / "trainer_state.json"
+    parse_json(read_text(state), f"{state} ({advice})")
+    for name in ("optimizer.pt", "scheduler.pt"):
+        if not is_zipfile(folder / name):
+            raise InputError(f"{folder / name}: is missing or damaged; {advice}")
+
+
+def find_weights(name: str, among: Sequence[str] = STAGES) -> str:
     """The newest adapter if `name` is a run or stage folder, and otherwise `name` itself."""
-    path = Path(name).expanduser()
-    stages = [StageFolder(path), *(RunFolder(path).stage(stage) for stage in reversed(STAGES))]
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+    stages = [StageFolder(path), *(RunFolder(path).stage(stage) for stage in reversed(among))]
     for stage in stages:
         if (stage.adapter / ADAPTER_FILES[1]).is_file():
             return str(stage.adapter)
@@ -185,12 +211,10 @@ def _read_stored(model: type[Model], path: Path) -> Model | None:
     return validate(model, data, str(path))
 
 
-def _move_aside(run: Path, paths: list[Path]) -> Path | None:
+def _move_aside(run: Path, paths: list[Path]) -> None:
     """Move what exists of `paths` under `previous/`. Nothing is ever deleted."""
-    existing = [path for path in paths if path.exists()]
     attic = run / "previous" / datetime.now().strftime("%Y%m%d-%H%M%S-%f")
-    for path in existing:
+    for path in filter(Path.exists, paths):
         target = attic / path.relative_to(run)
         target.parent.mkdir(parents=True, exist_ok=True)
         path.rename(target)
-    return attic if existing else None

@@ -20,7 +20,7 @@ CHAT = ChatFormat(tiny_tokenizer(), eos_ids=range(3, 100))
 
 def rollouts(model, budget=None, count=3, tree=True, guesser=None, temperature=0.7):
     fit = Fit(budget or Budget(60, 700), guesser or Guesser())
-    policy = model_policy(model, CHAT, fit, tree and takes_tree(model, print), temperature, seed="test")
+    policy = model_policy(model, CHAT, fit, tree and takes_tree(model, print), temperature, seeds="abcd")
     return play(
         [*shipment_problems("easy", 2)[:1] * 2, *shipment_problems("easy", 2)][:count], policy
     ), policy.tokens

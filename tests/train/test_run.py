@@ -122,6 +122,23 @@ def test_init_from_skips_the_earlier_stages_and_is_remembered(train, run, finish
     assert list(RunFolder(run).results()) == ["base", "phase2", "phase3"]
 
 
+def test_init_from_the_run_itself_can_be_repeated_and_survives_its_source(train, finished):
+    command = ["--phase", 2, "--init-from", finished, "--max-steps", 1]
+    assert train(*command, "--restart").code == 0
+    assert "already holds" in train(*command).out
+    shutil.rmtree(finished / "phase1")
+    assert "going on from step 1" in train("--phase", 2).out
+    assert "moved" not in train("--phase", 1, "--dry-run").out  # phase 2 no longer depends on phase 1
+
+
+def test_a_stage_goes_on_with_other_memory_settings_and_another_precision(train, run):
+    train("--phase", 1, "--init-from", "base", "--max-steps", 1)
+    torch.save({}, run / "phase1/checkpoint-1/scaler.pt")  # as a run in fp16 leaves it
+    changes = ["update=flat", "sampler=flat", "gradient_checkpointing=true", "precision=bf16"]
+    assert train("--phase", 1, *(f"--set={each}" for each in changes)).code == 0
+    assert steps_logged(run, "phase1") == [1, 2]
+
+
 def test_a_long_run_of_tied_groups_ends_the_phase_with_advice(train, run):
     hopeless = [
         "--set",
@@ -271,6 +288,27 @@ class TestRefusedBeforeAnyModelLoads:
         result = train()
         assert result.code == 2
         assert message in result.err
+
+    @pytest.mark.parametrize(
+        "file",
+        [
+            "phase3/adapter/adapter_model.safetensors",
+            "phase4/checkpoint-2/trainer_state.json",
+            "phase4/checkpoint-2/optimizer.pt",
+        ],
+    )
+    def test_damaged_weights_or_state(self, train, finished, file):
+        (finished / "phase4/result.json").unlink()
+        (finished / file).write_text("{")
+        result = train()
+        assert result.code == 2
+        assert file.rpartition("/")[0] in result.err
+
+    def test_leaving_out_the_warm_start_that_a_phase_grew_from(self, train, finished):
+        assert "its starting point was warmstart, now base" in train("--set", "warmstart.steps=0").err
+
+    def test_an_adapter_of_another_rank(self, train, finished_once):
+        assert "rank is 16" in train("--init-from", finished_once, "--set", "lora_rank=4").err
 
     def test_a_dry_run_writes_nothing(self, train, run):
         result = train("--dry-run")

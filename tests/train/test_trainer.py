@@ -106,7 +106,7 @@ def loss_and_gradient(trainer, batch):
 
 @pytest.mark.parametrize(
     "settings",
-    [(), ("tree_tokens=1500", "beta=0.1", "gradient_checkpointing=true")],
+    [(), ("tree_tokens=1", "beta=0.1", "gradient_checkpointing=true")],
     ids=["one tree", "split, with beta and checkpointing"],
 )
 @pytest.mark.parametrize("kind", ["llama", "qwen2", "qwen3"])
@@ -121,9 +121,11 @@ def test_the_tree_update_has_the_loss_and_gradient_of_trls_flat_batch(build, tmp
     tree = build("phase1", *settings, base=base)
     assert expected[1].abs().max() > 1e-3
     torch.testing.assert_close(loss_and_gradient(tree, batch), expected, atol=1e-6, rtol=1e-4)
-    assert tree._metrics["train"]["update_tokens"][0] < 0.8 * (
-        batch["prompt_mask"].sum() + batch["completion_mask"].sum()
-    )
+    lengths = batch["prompt_mask"].sum(1) + batch["completion_mask"].sum(1)
+    if settings:  # each rollout is a tree of its own, less its last token, which predicts nothing
+        assert tree._metrics["train"]["update_tokens"] == [(lengths - 1).sum()]
+    else:
+        assert tree._metrics["train"]["update_tokens"][0] < lengths[0] + lengths[3]
 
 
 def test_a_tied_batch_costs_one_token_and_has_no_gradient(build):
@@ -161,7 +163,7 @@ def test_any_tasks_a_step_and_group_size_give_a_batch_that_divides(group, proces
         batch = derive_batch(tasks, group, processes, max_micro_batch=8)
         assert batch.micro_batch * batch.accumulation * processes == batch.tasks * group
         assert batch.micro_batch <= 8
-        assert batch.tasks == tasks or tasks * group % processes
+        assert batch.tasks % processes == 0 and tasks <= batch.tasks < tasks + processes
 
 
 def test_advice_tells_solved_from_hopeless_and_waits_for_an_unbroken_run_of_ties():

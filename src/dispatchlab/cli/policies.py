@@ -26,7 +26,7 @@ def require_training_stack() -> None:
 
 def find_policy(name: str, problems: Sequence[Problem], max_reply_tokens: int | None) -> Policy:
     environment = problems[0].environment
-    if name.startswith("model:"):
+    if name.startswith("model:") and name != "model:":
         return _model_policy(find_weights(name.removeprefix("model:")), problems, max_reply_tokens)
     if name not in environment.policies:
         raise InputError(
@@ -39,13 +39,13 @@ def _model_policy(weights: str, problems: Sequence[Problem], max_reply_tokens: i
     require_training_stack()
     from dispatchlab.lm.attention import takes_tree
     from dispatchlab.lm.fitting import Budget, fit
-    from dispatchlab.lm.loading import BaseModel, adapter_base
+    from dispatchlab.lm.loading import BaseModel, adapter_config
     from dispatchlab.lm.policy import model_policy
 
-    under_adapter = adapter_base(weights)
-    base = BaseModel.open(under_adapter or weights)
+    adapter = adapter_config(weights)
+    base = BaseModel.open(adapter.base_model_name_or_path if adapter else weights)
     fitted = fit(problems, base, max_reply_tokens)
     if max_reply_tokens is not None:
         fitted = replace(fitted, budget=Budget(max_reply_tokens, base.context))
-    model = base.load("auto", weights if under_adapter else None)
+    model = base.load("auto", weights if adapter else None)
     return model_policy(model, base.chat, fitted, takes_tree(model, note))

@@ -63,15 +63,14 @@ class TreePass:
             pairs_NPHD = self._store.write(layer, self._cells_N, self._size, pairs_NPHD)
         widths = [branch.stop - branch.start for branch in self._tree.branches]
         outputs = [
-            self._attend_branch(
-                queries, *pairs_NPHD.index_select(0, path).permute(1, 2, 0, 3)[:, None], scale
-            )
+            self._attend_branch(queries, pairs_NPHD.index_select(0, path), scale)
             for queries, path in zip(query.split(widths, dim=2), self._paths, strict=True)
         ]
         return torch.cat([output.transpose(1, 2) for output in outputs], dim=1)
 
-    def _attend_branch(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+    def _attend_branch(self, query: Tensor, path_TPHD: Tensor, scale: float | None) -> Tensor:
         """The queries are the last of the path's tokens."""
+        key, value = path_TPHD.permute(1, 2, 0, 3)[:, None]
         width, length, group = query.shape[2], key.shape[2], query.shape[1] // key.shape[1]
         if 2 * width >= length:
             # Blank queries for the ancestors make it plain causal attention, which needs no mask.

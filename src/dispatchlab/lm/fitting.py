@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from dispatchlab.envs import Problem, play
 from dispatchlab.envs.loop import demonstrate
 from dispatchlab.errors import InputError
+from dispatchlab.lm.chat import Tokens
 from dispatchlab.lm.guessing import Guesser
 from dispatchlab.lm.loading import BaseModel
 
@@ -32,7 +33,7 @@ def fit(
 ) -> Fit:
     """Refuse limits that would cut off the reference, and size those that are left out by its transcripts."""
     longest_reply = longest_episode = 0
-    references = []
+    references: list[Tokens] = []
     for problem in problems:
         example = demonstrate(problem) or play([problem], problem.environment.policies["random"])[0]
         tokens = base.chat.episode(example.messages)

@@ -18,7 +18,7 @@ class _RoomyLayer(DynamicLayer):
     """Writes new keys and values into spare room, where the stock layer concatenates."""
 
     def __init__(self) -> None:
-        super().__init__()
+        DynamicLayer.__init__(self)
         self._store: Tensor | None = None
 
     def update(

@@ -71,14 +71,14 @@ class BaseModel:
         return get_peft_model(model, lora)
 
 
-def adapter_base(path: str) -> str | None:
-    """The model under the adapter in this folder, or `None` if the folder holds no adapter."""
+def adapter_config(path: str | Path) -> Any:
+    """The PEFT config of the adapter in this folder, or `None` if the folder holds no adapter."""
     config, weights = (Path(path) / name for name in ADAPTER_FILES)
     if not config.is_file():
         return None
     try:
         safe_open(weights, framework="pt")
-        return str(PeftConfig.from_pretrained(path).base_model_name_or_path)
+        return PeftConfig.from_pretrained(str(path))
     except (OSError, ValueError, TypeError, KeyError, SafetensorError) as error:
         raise InputError(f"{path}: the adapter is damaged: {error}") from error
 

@@ -15,11 +15,11 @@ from dispatchlab.lm.tree_sampler import TreeSampler
 class ModelPolicy:
     """It gives up on an episode once a reply was cut off or the budget is spent."""
 
-    def __init__(self, sampler: Sampler, chat: ChatFormat, budget: Budget, seed: str = "") -> None:
+    def __init__(self, sampler: Sampler, chat: ChatFormat, budget: Budget, seeds: Sequence[str] = ()) -> None:
         self._sampler = sampler
         self._chat = chat
         self._budget = budget
-        self._seed = seed
+        self._seeds = seeds
         self.tokens: dict[int, Tokens] = {}
         """Each slot's latest episode, up to its last sampled token."""
 
@@ -42,9 +42,7 @@ class ModelPolicy:
         context = (*ids, *self._chat.before_reply(ids, situation.messages))
         room = min(self._budget.reply, self._budget.episode - len(context))
         if room > 0:
-            return Request(
-                situation.slot, context, room, f"{self._seed}/{situation.task_id}/{situation.slot}"
-            )
+            return Request(situation.slot, context, room, self._seeds[situation.slot] if self._seeds else "")
         if not ids:
             raise InputError(
                 f"task {situation.task_id}: its prompt of {len(context)} tokens leaves no room to reply"
@@ -53,11 +51,11 @@ class ModelPolicy:
 
 
 def model_policy(
-    model: Any, chat: ChatFormat, fit: Fit, tree: bool, temperature: float = 0.0, seed: str = ""
+    model: Any, chat: ChatFormat, fit: Fit, tree: bool, temperature: float = 0.0, seeds: Sequence[str] = ()
 ) -> ModelPolicy:
-    """Greedy unless given a temperature. `tree` is for a model that `takes_tree`."""
+    """Greedy unless given a temperature and a seed a slot. `tree` is for a model that `takes_tree`."""
     if tree:
         return ModelPolicy(
-            TreeSampler(model, chat.stop_ids, temperature, fit.guesser), chat, fit.budget, seed
+            TreeSampler(model, chat.stop_ids, temperature, fit.guesser), chat, fit.budget, seeds
         )
-    return ModelPolicy(FlatSampler(model, chat.stop_ids, temperature), chat, fit.budget, seed)
+    return ModelPolicy(FlatSampler(model, chat.stop_ids, temperature), chat, fit.budget, seeds)
