@@ -1,7 +1,8 @@
 """Every use of a private TRL name, and the mends for TRL 1.15 and transformers 5.17."""
 
 import os
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -109,7 +110,7 @@ class TreeTrainer(GRPOTrainer):
             last = packed is trees[-1]
             # Processes differ in their number of trees, so they meet only in the last one's backward.
             with nullcontext() if last else self.accelerator.no_sync(model):
-                with self.accelerator.autocast():
+                with self.accelerator.autocast(), self._within_memory(len(packed.tree)):
                     logprobs_T, entropies_T = packed.logprobs_and_entropies(model, self.accelerator.device)
                 advantages_T, reference_T = (
                     each[rows][trained_BC[rows]][: len(logprobs_T)] for each in (advantages_BC, reference_BC)
@@ -127,6 +128,17 @@ class TreeTrainer(GRPOTrainer):
         if self.beta:
             metrics["kl"].append(kl / tokens)
         return loss
+
+    @contextmanager
+    def _within_memory(self, tokens: int) -> Iterator[None]:
+        """A rollout can't be split, so one that is too long for a pass gets gradient checkpointing."""
+        too_long = tokens > self._tree_tokens and not self.args.gradient_checkpointing
+        model: Any = self.model
+        if too_long:
+            model.gradient_checkpointing_enable({"use_reentrant": False})
+        yield
+        if too_long:
+            model.gradient_checkpointing_disable()
 
     def _rows_that_teach(self, inputs: dict[str, Any], trained_BC: Tensor) -> list[Row]:
         rows = []

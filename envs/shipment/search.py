@@ -8,7 +8,6 @@ never moves a shipment to a route that is congested, or slower than the one it i
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
 from itertools import combinations
 from math import inf
 from typing import NamedTuple
@@ -58,15 +57,20 @@ class _Lane:
         self._places = [
             road.id for road in self._roads for _ in range(min(len(loads), max(road.room, holders[road.id])))
         ]
-        self._solve = cache(self._solve_afresh)
-        self._options = cache(self._best_options)
+        self._queued = [(load.id, network.queued(load)) for load in loads]
+        self._plans: dict[tuple[int, ...], _Plan] = {}
+        self._known_options: dict[tuple[int, int, bool], dict[str | None, _Plan]] = {}
 
     def best(self, favoured: frozenset[str]) -> _Plan:
-        return self._solve(
-            tuple(self._network.overtakes(each.id in favoured, len(favoured)) for each in self._loads)
+        # Priority does nothing for a shipment that is moving, so most lists come to the same problem.
+        passed = tuple(
+            self._network.overtakes(key in favoured, len(favoured)) * queued for key, queued in self._queued
         )
+        if passed not in self._plans:
+            self._plans[passed] = self._solve(passed)
+        return self._plans[passed]
 
-    def _solve_afresh(self, overtakes: tuple[int, ...]) -> _Plan:
+    def _solve(self, overtakes: tuple[int, ...]) -> _Plan:
         plans = [self._assign(overtakes, escalating=False)]
         if len(self._places) < len(self._loads):
             # An escalation pays only if the lane has no room left, so that is a search of its own.
@@ -91,10 +95,12 @@ class _Lane:
         chosen = [mine[columns[pick]] for mine, pick in zip(options, picks, strict=True)]
         return _Plan(sum(each.value for each in chosen), tuple(each.loads[0] for each in chosen))
 
-    def _best_options(self, row: int, overtakes: int, escalating: bool) -> dict[str | None, _Plan]:
+    def _options(self, row: int, overtakes: int, escalating: bool) -> dict[str | None, _Plan]:
         """One shipment's best fate with a place on each road, and under `None` without one."""
         load, network = self._loads[row], self._network
-        best: dict[str | None, _Plan] = {}
+        best = self._known_options.setdefault((row, overtakes, escalating), {})
+        if best:
+            return best
         for fate in self._fates(load, escalating):
             changes = (fate.route != load.route) + (fate.carrier != load.carrier) + fate.escalated
             parts = self._stakes.parts(fate, final_eta(network, fate, overtakes), stranded=escalating)

@@ -106,8 +106,12 @@ def loss_and_gradient(trainer, batch):
 
 @pytest.mark.parametrize(
     "settings",
-    [(), ("tree_tokens=1", "beta=0.1", "gradient_checkpointing=true")],
-    ids=["one tree", "split, with beta and checkpointing"],
+    [
+        ("tree_tokens=100000",),
+        ("tree_tokens=1", "beta=0.1"),
+        ("tree_tokens=1", "beta=0.1", "gradient_checkpointing=true"),
+    ],
+    ids=["one tree", "split, with beta", "split, with beta and checkpointing"],
 )
 @pytest.mark.parametrize("kind", ["llama", "qwen2", "qwen3"])
 def test_the_tree_update_has_the_loss_and_gradient_of_trls_flat_batch(build, tmp_path, kind, settings):
@@ -122,10 +126,21 @@ def test_the_tree_update_has_the_loss_and_gradient_of_trls_flat_batch(build, tmp
     assert expected[1].abs().max() > 1e-3
     torch.testing.assert_close(loss_and_gradient(tree, batch), expected, atol=1e-6, rtol=1e-4)
     lengths = batch["prompt_mask"].sum(1) + batch["completion_mask"].sum(1)
-    if settings:  # each rollout is a tree of its own, less its last token, which predicts nothing
+    if (
+        "tree_tokens=1" in settings
+    ):  # each rollout is a tree of its own, less its last token, which predicts nothing
         assert tree._metrics["train"]["update_tokens"] == [(lengths - 1).sum()]
     else:
         assert tree._metrics["train"]["update_tokens"][0] < lengths[0] + lengths[3]
+
+
+@pytest.mark.parametrize(("tree_tokens", "passes"), [(100_000, 1), (1, 2)])
+def test_only_a_rollout_too_long_for_one_pass_is_checkpointed(build, tree_tokens, passes):
+    tree, batch = sample(build("phase1", f"tree_tokens={tree_tokens}"))
+    calls = []
+    tree.model.get_base_model().model.layers[0].self_attn.register_forward_hook(lambda *_: calls.append(1))
+    loss_and_gradient(tree, batch | {"advantages": torch.tensor([1.0, 0, 0, 0])})
+    assert (len(calls), tree.model.is_gradient_checkpointing) == (passes, False)
 
 
 def test_a_tied_batch_costs_one_token_and_has_no_gradient(build):
