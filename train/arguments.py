@@ -41,7 +41,6 @@ def common_arguments(config: StageConfig, batch: Batch, learning_rate: float, fo
         "fp16": precision == "fp16",
         "seed": config.curriculum.seed,
         "save_steps": profile.save_steps,
-        "save_total_limit": 2,
         "logging_steps": 1,
         "logging_nan_inf_filter": False,
         "report_to": "none",

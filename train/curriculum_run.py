@@ -1,5 +1,6 @@
 """Carrying out a plan: the last checks, then each stage in turn."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 import torch
@@ -47,11 +48,12 @@ def run_curriculum(plan: RunPlan, dry_run: bool = False) -> None:
     if dry_run:
         return
     state.wait_for_everyone()  # every process has read the folder before one changes it
-    if state.is_main_process:
-        plan.run.move_aside(plan.outdated)
-    state.wait_for_everyone()
-    for stage in plan.pending:
-        StageRun(stage, plan.run.stage(stage.name), base, display).run(training.get(stage.name), val)
+    with plan.run.locked(plan.stamp) if state.is_main_process else nullcontext():
+        if state.is_main_process:
+            plan.run.move_aside(plan.outdated)
+        state.wait_for_everyone()
+        for stage in plan.pending:
+            StageRun(stage, plan.run.stage(stage.name), base, display).run(training.get(stage.name), val)
     display.results(plan.run.results())
     display.say(f"The adapter is in {plan.run.stage(plan.stages[-1].name).adapter}")
 

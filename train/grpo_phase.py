@@ -13,6 +13,7 @@ from trl import GRPOConfig, GRPOTrainer
 from dispatchlab.config import Phase
 from dispatchlab.lm.chat import ChatFormat
 from dispatchlab.lm.fitting import Fit
+from dispatchlab.lm.policy import model_policy
 from dispatchlab.runs import StageConfig
 from dispatchlab.train.arguments import common_arguments, derive_batch
 from dispatchlab.train.rollouts import Rollouts, reward_function
@@ -31,7 +32,8 @@ def phase_trainer(
     most_rows = sys.maxsize if tree_update else profile.micro_batch
     batch = derive_batch(profile.tasks_per_step, phase.group_size, PartialState().num_processes, most_rows)
     rewards = phase.rewards.by_name()
-    rollouts = Rollouts(stream, chat, fit, tree and profile.sampler == "tree")
+    tree_sampler = tree and profile.sampler == "tree"
+    rollouts = Rollouts(stream, lambda model, *chance: model_policy(model, chat, fit, tree_sampler, *chance))
     arguments = GRPOConfig(
         **common_arguments(config, batch, phase.learning_rate, folder),
         lr_scheduler_type="constant",

@@ -8,21 +8,20 @@ from accelerate.utils import gather_object
 
 from dispatchlab.envs import Fault, Transcript, play
 from dispatchlab.errors import TrainingError
-from dispatchlab.lm.chat import ChatFormat
-from dispatchlab.lm.fitting import Fit
-from dispatchlab.lm.policy import model_policy
+from dispatchlab.lm.policy import ModelPolicy
 from dispatchlab.rewards import Reward
 from dispatchlab.train.task_supply import Stream
+
+PolicyMaker = Callable[[Any, float, Sequence[str]], ModelPolicy]
+"""From a model, a temperature and a seed for each episode."""
 
 
 class Rollouts:
     """TRL hands a `rollout_func` no dataset columns, so each "prompt" is an index into the stream."""
 
-    def __init__(self, stream: Stream, chat: ChatFormat, fit: Fit, tree: bool) -> None:
+    def __init__(self, stream: Stream, make_policy: PolicyMaker) -> None:
         self._stream = stream
-        self._chat = chat
-        self._fit = fit
-        self._tree = tree
+        self._make_policy = make_policy
         self._latest: list[Transcript] = []
 
     def __call__(self, prompts: list[str], trainer: Any) -> dict[str, list[Any]]:
@@ -31,7 +30,7 @@ class Rollouts:
         model = trainer.accelerator.unwrap_model(trainer.model)
         stream, group = self._stream, trainer.num_generations
         seeds = [f"{stream.seed}/{stream.stage}/{prompt}/{row % group}" for row, prompt in enumerate(prompts)]
-        policy = model_policy(model, self._chat, self._fit, self._tree, trainer.temperature, seeds)
+        policy = self._make_policy(model, trainer.temperature, seeds)
         self._latest = play([problems[prompt] for prompt in prompts], policy)
         episodes = [(tokens, tokens.written.index(True)) for _, tokens in sorted(policy.tokens.items())]
         return {

@@ -46,6 +46,7 @@ class StagePlan:
 @dataclass(frozen=True)
 class RunPlan:
     run: RunFolder
+    stamp: dict[Path, int]
     supply: TaskSupply
     stages: Sequence[StagePlan]
     outdated: list[str]
@@ -59,6 +60,7 @@ class RunPlan:
 
 def plan_run(request: Request) -> RunPlan:
     run = _run_folder(request)
+    stamp = run.stamp()
     supply = TaskSupply(request.curriculum, request.profile, request.tasks, request.eval_tasks)
     asked = _asked_phases(request.phase)
     configs, notes = _chain(request, run, supply, asked)
@@ -77,7 +79,7 @@ def plan_run(request: Request) -> RunPlan:
         notes.append(
             f"{asked[0]} builds on unfinished stages, which are trained first: {', '.join(missing)}."
         )
-    return RunPlan(run, supply, stages, outdated, [*sorted(supply.notices()), *notes])
+    return RunPlan(run, stamp, supply, stages, outdated, [*sorted(supply.notices()), *notes])
 
 
 def _plan_stage(config: StageConfig, run: RunFolder, max_steps: int | None, fresh: bool) -> StagePlan:

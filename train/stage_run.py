@@ -8,7 +8,7 @@ from typing import Any
 
 from accelerate import PartialState
 from accelerate.utils import gather_object, release_memory
-from transformers import PrinterCallback, TrainerCallback, TrainerState
+from transformers import PrinterCallback, TrainerState
 
 from dispatchlab.config import PHASES
 from dispatchlab.envs import Problem
@@ -21,10 +21,11 @@ from dispatchlab.lm.loading import BaseModel
 from dispatchlab.lm.policy import model_policy
 from dispatchlab.runs import BASE, WARM_START, StageFolder, StageResult, ValScore, copy_adapter
 from dispatchlab.train import trl_compat
-from dispatchlab.train.display import Bar, Display
+from dispatchlab.train.display import Display
 from dispatchlab.train.grpo_phase import phase_trainer, tie_advice
 from dispatchlab.train.metrics_log import MetricsLog
 from dispatchlab.train.run_plan import StagePlan
+from dispatchlab.train.steward import Steward
 from dispatchlab.train.task_supply import Stream
 from dispatchlab.train.warm_start import warm_start_trainer
 
@@ -82,7 +83,7 @@ class StageRun:
             trainer = self.build_trainer(stream, fit)
             trainer.remove_callback(PrinterCallback)
             with self.display.bar(plan.name, plan.steps_done, plan.stop_step) as bar:
-                trainer.add_callback(_Steward(self.folder, plan.stop_step, log, bar))
+                trainer.add_callback(Steward(self.folder, plan.stop_step, log, bar))
                 trl_compat.resume(trainer, checkpoint and checkpoint[1])
             trainer.accelerator.free_memory()
             del trainer
@@ -129,32 +130,3 @@ class StageRun:
         if state.is_main_process:
             write_jsonl(self.folder.transcripts, rows)
         return scores
-
-
-class _Steward(TrainerCallback):
-    """Stops at the cap, marks whole checkpoints, and passes each step's metrics on."""
-
-    def __init__(self, folder: StageFolder, stop_step: int, log: MetricsLog | None, bar: Bar) -> None:
-        self._folder, self._stop_step, self._log, self._bar = folder, stop_step, log, bar
-
-    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        # The trainer would go by the interval stored in the checkpoint, not by the one asked for now.
-        control.should_save = state.global_step % args.save_steps == 0
-        if state.global_step >= self._stop_step:
-            control.should_training_stop = control.should_save = True
-
-    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        PartialState().wait_for_everyone()
-        if state.is_world_process_zero:
-            self._folder.mark_whole(state.global_step)
-
-    def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
-        if self._log is None or "loss" not in logs:
-            return
-        self._log.step(state.global_step, logs)
-        rewards = {
-            key.split("/")[1]: value
-            for key, value in logs.items()
-            if key.startswith("rewards/") and key.endswith("/mean") and value is not None
-        }
-        self._bar.update(state.global_step, rewards or {"loss": logs["loss"]})

@@ -17,13 +17,16 @@ from dispatchlab.errors import InputError
 from dispatchlab.files import write_text
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("DISPATCHLAB_CACHE") or user_cache_path("dispatchlab"))
+
+
 def cached_task(environment: Environment[TaskT], tier: str, split: Split, index: int, seed: int) -> TaskT:
     """The same as `environment.task`. A cache that is damaged or can't be written costs only time."""
     if not environment.generator_libraries:
         return environment.task(tier, split, index, seed)
-    root = Path(os.environ.get("DISPATCHLAB_CACHE") or user_cache_path("dispatchlab"))
     name = f"{environment.resolve_tier(tier)}-{split}-s{seed}-{index}.json"
-    path = root / f"{environment.name}-{_generator_digest(environment)}" / name
+    path = cache_folder() / f"{environment.name}-{_generator_digest(environment)}" / name
     with suppress(OSError, ValueError):
         return environment.task_type.model_validate_json(path.read_bytes())
     task = environment.task(tier, split, index, seed)

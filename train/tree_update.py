@@ -1,61 +1,103 @@
-"""The GRPO loss and its gradient on token trees. Both equal those of TRL's flat batch."""
+"""The GRPO loss and its gradient on a token tree. Both equal those of TRL's flat batch.
 
-from collections.abc import Iterator, Sequence
+Subtrees are visited depth first. A trunk's keys and values collect the gradients of all that hangs
+below it, and then it gets one backward pass. So only one path's activations are held at a time.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from dispatchlab.lm.attention import TreePass
+from dispatchlab.lm.attention import TreePass, attend_grouped
 from dispatchlab.lm.tree import TokenTree
-
-_NO_LABEL = -100
+from dispatchlab.train.subtrees import NO_LABEL, Subtree
 
 
 @dataclass(frozen=True)
-class Row:
-    """One rollout, without its padding."""
+class Scored:
+    """The labelled tokens of one pass, once for each rollout that has them."""
 
-    index: int
-    ids: list[int]
-    trained: list[int]
-    """The positions of the sampled tokens."""
-
-
-class PackedRows:
-    """Rollouts in one tree. Two share a node only if they also share its label, so each node has one."""
-
-    def __init__(self, rows: Sequence[Row]) -> None:
-        self.rows = rows
-        self.tree = TokenTree()
-        self._labels: dict[int, int] = {}
-        self._nodes: list[int] = []
-        for row in rows:
-            labels = [_NO_LABEL] * row.trained[-1]
-            for position in row.trained:
-                labels[position - 1] = row.ids[position]
-            nodes = self.tree.add(row.ids[: len(labels)], tags=labels)
-            self._labels.update(zip(nodes, labels, strict=True))
-            self._nodes += [nodes[position - 1] for position in row.trained]
-
-    def logprobs_and_entropies(self, model: Any, device: torch.device) -> tuple[Tensor, Tensor]:
-        """For each sampled token of each row, in order. TRL's fused head computes no logits elsewhere."""
-        labels_1N = torch.tensor([[self._labels[node] for node in range(len(self.tree))]], device=device)
-        output = model(**TreePass(self.tree, device).inputs(), shift_labels=labels_1N, fused_lm_head=True)
-        nodes_T = torch.tensor(self._nodes, device=device)
-        return output.log_probs[0, nodes_T], output.entropy[0, nodes_T]
+    rows_T: Tensor
+    columns_T: Tensor
+    """Places in the batch's completions."""
+    logprobs_T: Tensor
+    entropies_T: Tensor
 
 
-def pack(rows: Sequence[Row], most_tokens: int) -> Iterator[PackedRows]:
-    """Trees of at most `most_tokens`, but for a single longer row. Sorting puts rows that share together."""
-    together: list[Row] = []
-    for row in sorted(rows, key=lambda row: row.ids):
-        if together and len(PackedRows([*together, row]).tree) > most_tokens:
-            yield PackedRows(together)
-            together = []
-        together.append(row)
-    yield PackedRows(together)
+class _SubtreePass(TreePass):
+    def __init__(self, tree: TokenTree, device: torch.device, above: Mapping[int, Tensor]) -> None:
+        super().__init__(tree, device)
+        self._above = above
+        self._mask: Tensor | None = None
+        self.pairs: dict[int, Tensor] = {}
+        """By layer, the keys and values from the root on, as (2, heads, nodes, size)."""
+
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+        pair = torch.cat([key, value])
+        if self._above:
+            pair = torch.cat([self._above[layer], pair], dim=2)
+        self.pairs.setdefault(layer, pair)  # gradient checkpointing comes here a second time
+        key, value = pair.split(1)
+        if len(self.tree.branches) == 1:
+            return self._attend_path(query, key, value, scale)
+        if self._mask is None:
+            self._mask = self._ancestry(query, key.shape[2]).repeat(query.shape[1] // key.shape[1], 1)
+        return attend_grouped(query, key, value, self._mask, scale)
+
+    def _ancestry(self, query: Tensor, length: int) -> Tensor:
+        mask_NT = query.new_zeros(len(self.tree), length)
+        own_NN = mask_NT[:, -len(self.tree) :].fill_(-torch.inf)
+        for branch in self.tree.branches:
+            nodes = slice(branch.start, branch.stop)
+            if branch.parent is not None:
+                own_NN[nodes] = own_NN[branch.parent]
+            own_NN[nodes, nodes].triu_(1)
+        return mask_NT
+
+
+def traverse(
+    model: Any,
+    subtrees: Sequence[Subtree],
+    device: torch.device,
+    loss_of: Callable[[Scored], Tensor | None],
+    above: Mapping[int, Tensor] = MappingProxyType({}),
+) -> int:
+    """Run each pass, and its backward pass if `loss_of` gives a loss. Return the tokens computed."""
+    computed = 0
+    for subtree in subtrees:
+        forward, scored = _score(model, subtree, device, above)
+        loss = loss_of(scored)
+        trunk = forward.pairs if subtree.below else {}
+        leaves = {layer: pair.detach().requires_grad_(pair.requires_grad) for layer, pair in trunk.items()}
+        computed += len(forward.tree) + traverse(model, subtree.below, device, loss_of, leaves)
+        if loss is not None:
+            reached = {layer: leaf.grad for layer, leaf in leaves.items() if leaf.grad is not None}
+            torch.autograd.backward([loss, *map(trunk.__getitem__, reached)], [None, *reached.values()])
+            del reached
+        del forward, scored, loss, trunk, leaves  # before the next pass needs the room
+    return computed
+
+
+def _score(
+    model: Any, subtree: Subtree, device: torch.device, above: Mapping[int, Tensor]
+) -> tuple[_SubtreePass, Scored]:
+    tree, label_of, places = TokenTree(), {}, []
+    for row in subtree.rows:
+        tokens, labels = zip(*row.steps[: subtree.stop], strict=True)
+        for depth, node in enumerate(tree.add(tokens, subtree.start, tags=labels), start=subtree.start):
+            label_of[node] = labels[depth]
+            if labels[depth] != NO_LABEL:
+                places.append((row.index, depth + 1 - row.prompt_length, node))
+    forward = _SubtreePass(tree, device, above)
+    labels_1N = torch.tensor([list(label_of.values())], device=device)
+    # TRL's fused head computes logits only where there is a label.
+    output = model(**forward.inputs(), shift_labels=labels_1N, fused_lm_head=True)
+    rows_T, columns_T, nodes_T = torch.tensor(places, dtype=torch.long, device=device).reshape(-1, 3).T
+    return forward, Scored(rows_T, columns_T, output.log_probs[0, nodes_T], output.entropy[0, nodes_T])
 
 
 def token_losses(

@@ -1,59 +1,27 @@
 """Every use of a private TRL name, and the mends for TRL 1.15 and transformers 5.17."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+import shutil
 from pathlib import Path
 from typing import Any
 
 import torch
 import trl.trainer.utils
 from peft import set_peft_model_state_dict
+from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 from trl import GRPOTrainer
 
+from dispatchlab.errors import TrainingError
 from dispatchlab.lm.hardware import has_gpu
 from dispatchlab.runs import ADAPTER_FILES
-from dispatchlab.train.tree_update import Row, pack, token_losses
+from dispatchlab.train.logprobs import TorchLogProbs
+from dispatchlab.train.subtrees import Row, rows_of, split
+from dispatchlab.train.tree_update import Scored, token_losses, traverse
 
-_ROWS_A_CHUNK = 256
 _TIED = 1e-6
 """An advantage this small is the rounding error of a mean of equal rewards."""
-
-
-class _TorchLogProbs:
-    """Stands in for TRL's Triton kernel, which runs only on a GPU."""
-
-    @staticmethod
-    def apply(
-        hidden_NH: Tensor,
-        weight_VH: Tensor,
-        bias_V: Tensor | None,
-        targets_N: Tensor,
-        temperature: float,
-        chunk_size: int,
-        softcap: float | None,
-        logit_scale: float,
-        outputs: tuple[str, ...],
-    ) -> tuple[Tensor | None, ...]:
-        columns: dict[str, list[Tensor]] = {"log_probs": [], "entropy": [], "is_top1": []}
-        for hidden, targets in zip(
-            hidden_NH.split(_ROWS_A_CHUNK), targets_N.split(_ROWS_A_CHUNK), strict=True
-        ):
-            logits = torch.nn.functional.linear(hidden.to(weight_VH.dtype), weight_VH, bias_V).float()
-            if softcap:
-                logits = torch.tanh(logits * (logit_scale / softcap)) * (softcap / temperature)
-            elif logit_scale != temperature:
-                logits = logits * (logit_scale / temperature)
-            logprobs = logits.log_softmax(dim=-1)
-            columns["log_probs"].append(logprobs.gather(-1, targets[:, None])[:, 0])
-            with torch.no_grad():  # these two are only logged
-                columns["entropy"].append(-logprobs.exp().mul_(logprobs).sum(dim=-1))
-                columns["is_top1"].append(logprobs.argmax(dim=-1) == targets)
-        log_probs, entropy, is_top1 = (torch.cat(chunks) for chunks in columns.values())
-        return log_probs, entropy, None, None, is_top1
-
 
 # Several CPU processes load their optimiser to "cpu:0", a place that torch doesn't know.
 torch.serialization.register_package(
@@ -66,7 +34,7 @@ def prepare_trl() -> None:
     os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
     utils: Any = trl.trainer.utils
     if not has_gpu() or utils._ChunkedLogProbFunction is None:
-        utils._ChunkedLogProbFunction = _TorchLogProbs
+        utils._ChunkedLogProbFunction = TorchLogProbs
 
 
 def on_one_device(arguments: Any) -> Any:
@@ -82,7 +50,24 @@ def resume(trainer: Any, checkpoint: Path | None) -> None:
         set_peft_model_state_dict(trainer.model, load_file(checkpoint / ADAPTER_FILES[1]))
     if trainer.accelerator.scaler is None:  # the checkpoint may come from a run in fp16
         trainer._load_scaler = lambda _: None
+    _explain_failed_saves(trainer)
     trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+
+
+def _explain_failed_saves(trainer: Any) -> None:
+    save, folder = trainer._save_checkpoint, trainer.args.output_dir
+
+    def save_or_explain(*arguments: Any, **options: Any) -> None:
+        try:
+            save(*arguments, **options)
+        except (OSError, RuntimeError, SafetensorError) as error:  # torch's own words name no cause
+            free = shutil.disk_usage(folder).free // 2**20
+            raise TrainingError(
+                f"{folder}: a checkpoint can't be written. Is the disk full? It has {free} MB free. "
+                f"Earlier checkpoints are unharmed, and the same command goes on from there. ({error})"
+            ) from error
+
+    trainer._save_checkpoint = save_or_explain
 
 
 class TreeTrainer(GRPOTrainer):
@@ -92,65 +77,64 @@ class TreeTrainer(GRPOTrainer):
         super().__init__(**arguments)
         self._tree_tokens = tree_tokens
 
-    def _get_per_token_logps_and_entropies(self, *arguments: Any, **options: Any) -> Any:
-        # Left to TRL is only the reference's pass, at beta above 0. It would take the whole batch at once.
-        return super()._get_per_token_logps_and_entropies(*arguments, **options | {"batch_size": 1})
+    def _get_per_token_logps_and_entropies(
+        self, model: Any, ids_BT: Tensor, mask_BT: Tensor, completion_length: int, **_: Any
+    ) -> tuple[Tensor, None, None]:
+        """TRL asks for this only under the reference's weights, at `beta` above 0."""
+        logprobs_BC = torch.zeros_like(ids_BT[:, -completion_length:], dtype=torch.float32)
+
+        def keep(scored: Scored) -> None:
+            logprobs_BC[scored.rows_T, scored.columns_T] = scored.logprobs_T
+
+        rows = rows_of(ids_BT, mask_BT, mask_BT[:, -completion_length:])
+        traverse(model, split(rows, self._tree_tokens), ids_BT.device, keep)
+        return logprobs_BC, None, None
 
     def _compute_loss(self, model: Any, inputs: dict[str, Any]) -> Tensor:
-        trained_BC = (inputs["completion_mask"] * inputs["tool_mask"]).bool()
+        """Runs the backward passes too, since a subtree's activations must go before the next one's come."""
         advantages_B = inputs["advantages"].where(inputs["advantages"].abs() > _TIED, 0)
-        advantages_BC = advantages_B[:, None].expand_as(trained_BC)
-        reference_BC = inputs.get("ref_per_token_logps", torch.zeros_like(advantages_BC))
         normaliser = inputs["num_items_in_batch"].clamp(min=1) / self.accelerator.num_processes
-        trees = list(pack(self._rows_that_teach(inputs, trained_BC), self._tree_tokens))
-        loss: Tensor = advantages_BC.new_zeros(())
-        totals = advantages_BC.new_zeros(3)
-        for packed in trees:
-            rows = [row.index for row in packed.rows]
-            last = packed is trees[-1]
-            # Processes differ in their number of trees, so they meet only in the last one's backward.
-            with nullcontext() if last else self.accelerator.no_sync(model):
-                with self.accelerator.autocast(), self._within_memory(len(packed.tree)):
-                    logprobs_T, entropies_T = packed.logprobs_and_entropies(model, self.accelerator.device)
-                advantages_T, reference_T = (
-                    each[rows][trained_BC[rows]][: len(logprobs_T)] for each in (advantages_BC, reference_BC)
-                )
-                losses_T, kl_T = token_losses(logprobs_T, advantages_T, reference_T, self.beta)
-                share = losses_T.sum() / normaliser
-                if not last:
-                    self.accelerator.backward(share)
-            loss = loss + (share if last else share.detach())
-            totals += torch.stack([entropies_T.sum(), kl_T.sum(), torch.ones_like(kl_T).sum()]).detach()
-        entropy, kl, tokens = self.accelerator.reduce(totals, "sum").tolist()
+        totals = advantages_B.new_zeros(4)
+
+        def loss_of(scored: Scored) -> Any:
+            reference_T = scored.logprobs_T.detach()
+            if self.beta:
+                reference_T = inputs["ref_per_token_logps"][scored.rows_T, scored.columns_T]
+            losses_T, kl_T = token_losses(
+                scored.logprobs_T, advantages_B[scored.rows_T], reference_T, self.beta
+            )
+            figures_4T = torch.stack([losses_T, scored.entropies_T, kl_T, torch.ones_like(kl_T)])
+            totals.add_(figures_4T.detach().sum(dim=1))
+            loss = losses_T.sum() / normaliser
+            return self.accelerator.scaler.scale(loss) if self.accelerator.scaler else loss
+
+        rows = self._rows_that_teach(inputs, advantages_B)
+        # The bare model, because processes differ in their number of passes and must not wait in any.
+        computed = traverse(self.model, split(rows, self._tree_tokens), advantages_B.device, loss_of)
+        loss: Tensor = (totals[0] / normaliser).requires_grad_()
+        self._log_update(totals, computed)
+        if rows and self.accelerator.num_processes == 1:
+            return loss
+        # One token with no weight. Its backward pass averages the processes' gradients and sets every one.
+        ids_11 = inputs["completion_ids"][:1, :1]
+        blank: Tensor = model(input_ids=ids_11, shift_labels=ids_11, fused_lm_head=True).log_probs
+        return loss + 0 * blank.sum()
+
+    def _rows_that_teach(self, inputs: dict[str, Any], advantages_B: Tensor) -> list[Row]:
+        ids_BT, mask_BT = (
+            torch.cat([inputs[f"prompt_{name}"], inputs[f"completion_{name}"]], dim=1)
+            for name in ("ids", "mask")
+        )
+        trained_BC = inputs["completion_mask"] * inputs["tool_mask"]
+        return rows_of(
+            ids_BT, mask_BT, trained_BC if self.beta else trained_BC * (advantages_B != 0)[:, None]
+        )
+
+    def _log_update(self, totals: Tensor, computed: int) -> None:
+        _, entropy, kl, tokens = self.accelerator.reduce(totals, "sum").tolist()
         metrics = self._metrics["train"]
-        metrics["entropy"].append(entropy / tokens)
-        metrics["update_tokens"].append(sum(len(packed.tree) for packed in trees))
+        metrics["update_tokens"].append(computed)
+        if tokens:
+            metrics["entropy"].append(entropy / tokens)
         if self.beta:
             metrics["kl"].append(kl / tokens)
-        return loss
-
-    @contextmanager
-    def _within_memory(self, tokens: int) -> Iterator[None]:
-        """A rollout can't be split, so one that is too long for a pass gets gradient checkpointing."""
-        too_long = tokens > self._tree_tokens and not self.args.gradient_checkpointing
-        model: Any = self.model
-        if too_long:
-            model.gradient_checkpointing_enable({"use_reentrant": False})
-        yield
-        if too_long:
-            model.gradient_checkpointing_disable()
-
-    def _rows_that_teach(self, inputs: dict[str, Any], trained_BC: Tensor) -> list[Row]:
-        rows = []
-        columns = (
-            inputs[name].tolist() for name in ("prompt_ids", "prompt_mask", "completion_ids", "advantages")
-        )
-        for index, (padded, mask, completion, advantage, trained) in enumerate(
-            zip(*columns, trained_BC.tolist(), strict=True)
-        ):
-            prompt = padded[mask.index(1) :]
-            positions = [len(prompt) + offset for offset, sampled in enumerate(trained) if sampled]
-            if self.beta or abs(advantage) > _TIED:
-                rows.append(Row(index, prompt + completion, positions))
-        # With nothing to learn, a process must still join the others' backward pass. One token does that.
-        return rows or [Row(index, completion[:1] * 2, [1])]

@@ -6,7 +6,7 @@ warmstart_batch: 1
 warmstart_step_factor: 0.15
 tasks_per_step: 1
 step_factor: 0.03
-tree_tokens: 1700
+tree_tokens: 512
 micro_batch: 1
 val_tasks: 16
 val_sources: 1

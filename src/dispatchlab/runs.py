@@ -4,11 +4,14 @@ import json
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 from zipfile import is_zipfile
+
+from filelock import FileLock, Timeout
 
 from dispatchlab.config import PHASES, Curriculum, Profile
 from dispatchlab.errors import InputError
@@ -21,6 +24,7 @@ STAGES = (BASE, WARM_START, *PHASES)
 ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
 
 _WHOLE = "complete.json"
+_CHECKPOINTS_KEPT = 2
 _FREE_TO_CHANGE = {"name", "precision", "micro_batch", "val_batch", "gradient_checkpointing", "save_steps"}
 _FREE_TO_CHANGE |= {"sampler", "update", "tree_tokens"}
 _WARM_START_KEYS = {"warmstart_batch", "warmstart_step_factor"}
@@ -139,15 +143,32 @@ class StageFolder:
 
     def last_checkpoint(self) -> tuple[int, Path] | None:
         """The step and folder of the newest checkpoint that was written to its end."""
-        folders = [marker.parent for marker in self.path.glob(f"checkpoint-*/{_WHOLE}")]
-        steps = {folder.name.removeprefix("checkpoint-"): folder for folder in folders}
-        return max(((int(step), folder) for step, folder in steps.items() if step.isdecimal()), default=None)
+        return max(self._checkpoints(whole=True), default=None)
 
     def mark_whole(self, step: int) -> None:
+        """Only then do older checkpoints go. The trainer's own rotation would count half-written ones."""
         write_text(self.path / f"checkpoint-{step}" / _WHOLE, json.dumps({"format_version": FORMAT_VERSION}))
+        for _, folder in self._checkpoints(whole=True)[:-_CHECKPOINTS_KEPT]:
+            (folder / _WHOLE).unlink()
+        self.drop_partial_checkpoints()
+
+    def drop_partial_checkpoints(self) -> None:
+        for _, folder in self._checkpoints(whole=False):
+            shutil.rmtree(folder)
+
+    def _checkpoints(self, whole: bool) -> list[tuple[int, Path]]:
+        steps = {
+            folder.name.removeprefix("checkpoint-"): folder for folder in self.path.glob("checkpoint-*/")
+        }
+        return sorted(
+            (int(step), folder)
+            for step, folder in steps.items()
+            if step.isdecimal() and (folder / _WHOLE).is_file() == whole
+        )
 
     def begin(self, config: StageConfig) -> None:
         """Start or reopen the stage. What a shorter run of it had finished is moved aside."""
+        self.drop_partial_checkpoints()
         _move_aside(self.path.parent, [self.path / "result.json", self.adapter, self.transcripts])
         write_text(self.path / "config.json", config.model_dump_json(indent=2) + "\n")
 
@@ -164,6 +185,24 @@ class RunFolder:
 
     def results(self) -> dict[str, StageResult]:
         return {name: result for name in STAGES if (result := self.stage(name).result())}
+
+    def stamp(self) -> dict[Path, int]:
+        """Differs once any stage has begun, saved or finished."""
+        return {path: path.stat().st_mtime_ns for name in STAGES if (path := self.stage(name).path).exists()}
+
+    @contextmanager
+    def locked(self, stamp: Mapping[Path, int]) -> Iterator[None]:
+        """Keep other runs out, given the `stamp` from when the folder was read. A kill frees the lock."""
+        advice = "Let it end and repeat this command, or choose another --output-dir."
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(self.path / ".lock", blocking=False).acquire()
+        except Timeout:
+            raise InputError(f"{self.path}: another run is training in this folder. {advice}") from None
+        with held:
+            if self.stamp() != stamp:
+                raise InputError(f"{self.path}: another run has just changed this folder. {advice}")
+            yield
 
     def move_aside(self, stages: list[str]) -> None:
         # The last stage goes first, so that a kill never leaves one without the stage it grew from.

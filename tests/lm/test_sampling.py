@@ -1,3 +1,6 @@
+from collections import Counter
+from itertools import product
+
 import pytest
 import torch
 from scipy.stats import chisquare
@@ -5,12 +8,13 @@ from scipy.stats import chisquare
 from dispatchlab.envs import play
 from dispatchlab.envs.loop import demonstrate
 from dispatchlab.lm.attention import takes_tree
-from dispatchlab.lm.chat import ChatFormat
+from dispatchlab.lm.chat import ChatFormat, Tokens
 from dispatchlab.lm.fitting import Budget, Fit
 from dispatchlab.lm.flat_sampler import FlatSampler
 from dispatchlab.lm.guessing import Guesser
 from dispatchlab.lm.policy import model_policy
 from dispatchlab.lm.sampling import Request, draw
+from dispatchlab.lm.tree_sampler import TreeSampler
 from tests.helpers import shipment_problems
 from tests.tiny import tiny_model, tiny_tokenizer
 
@@ -62,6 +66,31 @@ def test_rollouts_are_the_same_with_gradient_checkpointing_and_dropout_on(tree):
     model.train()
     assert rollouts(model, tree=tree) == without
     assert model.training
+
+
+def test_attending_in_all_lanes_at_once_as_on_a_gpu_gives_the_same_rollouts(monkeypatch):
+    def sampled():
+        _, episodes = rollouts(tiny_model(), count=4, temperature=0.2)
+        return [each.ids for each in episodes.values()], [each.logprobs for each in episodes.values()]
+
+    ids, logprobs = sampled()
+    monkeypatch.setattr("dispatchlab.lm.lanes.pads_queries", lambda _: True)
+    assert sampled() == (ids, [pytest.approx(each, abs=1e-4) for each in logprobs])
+
+
+def test_replies_on_guessed_nodes_follow_the_models_own_distribution():
+    model, prompt, count = tiny_model(vocab_size=4, initializer_range=0.05), (0, 1, 2), 1_000
+    always_ones = Guesser([Tokens([*prompt, 1, 1, 1], [False] * 3 + [True] * 3)] * 20)
+    assert always_ones.guess(prompt, 2, 0.3) == [1, 1] and takes_tree(model, print)
+    requests = [Request(slot, prompt, 3, f"seed {slot}") for slot in range(count)]
+    seen = Counter(
+        tuple(each.ids) for each in TreeSampler(model, frozenset(), 1.0, always_ones).sample(requests)
+    )
+    replies = list(product(range(4), repeat=3))
+    ids = torch.tensor([[*prompt, *reply] for reply in replies])
+    odds = model(ids).logits[:, 2:-1].double().softmax(-1).gather(-1, ids[:, 3:, None]).prod(dim=1)[:, 0]
+    assert chisquare([seen[reply] for reply in replies], (odds * count).tolist()).pvalue > 0.01
+    assert chisquare([seen[reply] for reply in replies]).pvalue < 0.01  # so the test can tell
 
 
 def test_an_episode_does_not_depend_on_its_batch():

@@ -6,26 +6,13 @@ from itertools import pairwise
 
 import pytest
 import torch
-from safetensors.torch import load_file
 
 from dispatchlab.config import PHASES
 from dispatchlab.runs import STAGES, RunFolder
 from dispatchlab.train.rollouts import Rollouts
 from tests.helpers import pack_row, read_rows, write_rows
 from tests.tiny import save_tiny, tiny_model
-
-
-def weights(run, stage):
-    tensors = load_file(run / stage / "adapter/adapter_model.safetensors")
-    return torch.cat([tensor.flatten() for _, tensor in sorted(tensors.items())])
-
-
-def snapshot(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-def steps_logged(run, stage):
-    return [row["step"] for row in read_rows(run / stage / "metrics.jsonl")]
+from tests.train.conftest import snapshot, steps_logged, weights
 
 
 def test_each_phase_changes_the_weights_that_the_last_one_left(finished):

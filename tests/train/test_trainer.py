@@ -111,42 +111,46 @@ def loss_and_gradient(trainer, batch):
         ("tree_tokens=1", "beta=0.1"),
         ("tree_tokens=1", "beta=0.1", "gradient_checkpointing=true"),
     ],
-    ids=["one tree", "split, with beta", "split, with beta and checkpointing"],
+    ids=["one pass", "split, with beta", "split, with beta and checkpointing"],
 )
 @pytest.mark.parametrize("kind", ["llama", "qwen2", "qwen3"])
-def test_the_tree_update_has_the_loss_and_gradient_of_trls_flat_batch(build, tmp_path, kind, settings):
+def test_the_tree_update_has_the_loss_and_gradient_of_trls_flat_batch(
+    build, tmp_path, monkeypatch, kind, settings
+):
     base = BaseModel.open(str(save_tiny(tmp_path / kind, tiny_model(kind, eos_token_id=list(range(100))))))
-    flat, batch = sample(build("phase1", "update=flat", *settings, base=base))
-    for rows in batch.values():  # two rollouts that share all, and one that teaches nothing at beta 0
-        if rows.ndim == 2:
-            rows[1] = rows[0]
-    batch["advantages"] = torch.tensor([1.0, -0.25, 0.0, 0.5])
-    expected = loss_and_gradient(flat, batch)
+    with monkeypatch.context() as stock:
+        stock.setattr("dispatchlab.lm.loading.quicken_linear_layers", lambda _: None)
+        flat, batch = sample(build("phase1", "update=flat", "sampler=flat", *settings, base=base))
+    for name in ("completion_ids", "completion_mask", "tool_mask"):  # forks late in an episode, and a twin
+        batch[name][1] = batch[name][2] = batch[name][0]
+    batch["completion_ids"][2, 100:] = batch["completion_ids"][2, 100:].flip(0)
+    batch["advantages"] = torch.tensor([1.0, -0.25, 0.75, 0.5])
     tree = build("phase1", *settings, base=base)
+    ours, theirs = (batch | reference_logprobs(each, batch) for each in (tree, flat))
+    expected = loss_and_gradient(flat, theirs)
     assert expected[1].abs().max() > 1e-3
-    torch.testing.assert_close(loss_and_gradient(tree, batch), expected, atol=1e-6, rtol=1e-4)
+    torch.testing.assert_close(loss_and_gradient(tree, ours), expected, atol=1e-6, rtol=1e-4)
     lengths = batch["prompt_mask"].sum(1) + batch["completion_mask"].sum(1)
-    if (
-        "tree_tokens=1" in settings
-    ):  # each rollout is a tree of its own, less its last token, which predicts nothing
-        assert tree._metrics["train"]["update_tokens"] == [(lengths - 1).sum()]
-    else:
-        assert tree._metrics["train"]["update_tokens"][0] < lengths[0] + lengths[3]
+    shared = 2 * batch["prompt_mask"][0].sum() + 100
+    assert tree._metrics["train"]["update_tokens"][0] <= lengths.sum() - lengths[1] - shared
 
 
-@pytest.mark.parametrize(("tree_tokens", "passes"), [(100_000, 1), (1, 2)])
-def test_only_a_rollout_too_long_for_one_pass_is_checkpointed(build, tree_tokens, passes):
-    tree, batch = sample(build("phase1", f"tree_tokens={tree_tokens}"))
-    calls = []
-    tree.model.get_base_model().model.layers[0].self_attn.register_forward_hook(lambda *_: calls.append(1))
-    loss_and_gradient(tree, batch | {"advantages": torch.tensor([1.0, 0, 0, 0])})
-    assert (len(calls), tree.model.is_gradient_checkpointing) == (passes, False)
+def reference_logprobs(trainer, batch):
+    with torch.no_grad():
+        return {"ref_per_token_logps": trainer_logprobs(trainer, batch) * batch["completion_mask"]}
 
 
-def test_a_tied_batch_costs_one_token_and_has_no_gradient(build):
+def test_a_rollout_with_no_advantage_is_not_computed(build):
+    tree, batch = sample(build("phase1"))
+    loss_and_gradient(tree, batch | {"advantages": torch.tensor([0, 1.0, 0, 0])})
+    length = batch["prompt_mask"][1].sum() + batch["completion_mask"][1].sum()
+    assert tree._metrics["train"]["update_tokens"] == [length - 1]  # the last token predicts nothing
+
+
+def test_a_tied_batch_computes_no_tree_and_has_no_gradient(build):
     tree, batch = sample(build("phase1"))
     _, gradient = loss_and_gradient(tree, batch | {"advantages": torch.full((4,), 1e-8)})
-    assert (gradient.abs().max(), tree._metrics["train"]["update_tokens"]) == (0, [1])
+    assert (gradient.abs().max(), tree._metrics["train"]["update_tokens"]) == (0, [0])
 
 
 def test_a_trainer_that_skips_our_rollouts_fails_at_step_1(build):

@@ -1,6 +1,9 @@
 """The `train` command."""
 
 import json
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -53,21 +56,42 @@ def train(
         *(overrides or ()),
         *(f"{key}={json.dumps(value)}" for key, value in flags.items() if value is not None),
     ]
-    what = load_curriculum(curriculum, settings)
-    where = load_profile(profile or _pick_profile(), settings)
-    if Path(where.model).is_dir():  # an adapter names its base model, and must find it from any directory
-        where = where.model_copy(update={"model": str(Path(where.model).resolve())})
-    plan = plan_run(Request(what, where, phase, tasks, eval_tasks, output_dir, max_steps, init_from, restart))
-    require_training_stack()
-    from dispatchlab.train.curriculum_run import run_curriculum
+    with _stopping_cleanly():
+        what = load_curriculum(curriculum, settings)
+        where = load_profile(profile or _pick_profile(), settings)
+        if Path(where.model).is_dir():  # an adapter names its base model, and must find it from any directory
+            where = where.model_copy(update={"model": str(Path(where.model).resolve())})
+        request = Request(what, where, phase, tasks, eval_tasks, output_dir, max_steps, init_from, restart)
+        plan = plan_run(request)
+        require_training_stack()
+        from dispatchlab.train.curriculum_run import run_curriculum
 
+        try:
+            run_curriculum(plan, dry_run)
+        except OSError as error:
+            raise TrainingError(
+                f"{error}. The last whole checkpoint in {plan.run.path} is unharmed."
+            ) from error
+
+
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """A scheduler's SIGTERM unwinds as Ctrl-C does, so that logs are closed and the terminal is restored."""
+    cause = signal.SIGINT
+
+    def interrupt(*_: object) -> None:
+        nonlocal cause
+        cause = signal.SIGTERM
+        raise KeyboardInterrupt
+
+    usual = signal.signal(signal.SIGTERM, interrupt)
     try:
-        run_curriculum(plan, dry_run)
+        yield
     except KeyboardInterrupt:
         note("Interrupted. The same command, without --restart, goes on from the last checkpoint.")
-        raise Exit(130) from None
-    except OSError as error:
-        raise TrainingError(f"{error}. The last whole checkpoint in {plan.run.path} is unharmed.") from error
+        raise Exit(128 + cause) from None
+    finally:
+        signal.signal(signal.SIGTERM, usual)
 
 
 def _pick_profile() -> str:

@@ -1,5 +1,6 @@
-"""Attention over a token tree, one branch at a time, so that no mask spans the whole tree."""
+"""Running a transformers model on a token tree, by standing in for its attention."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
@@ -16,34 +17,13 @@ from dispatchlab.lm.tree import TokenTree
 _NAME = "dispatchlab_sdpa"
 
 
-class CellStore:
-    """The keys and values of a tree's nodes, by layer and cell, kept from one pass to the next."""
+class TreePass(ABC):
+    """One forward pass over a tree. A subclass knows where the keys of earlier passes are."""
 
-    def __init__(self) -> None:
-        self._layers: dict[int, Tensor] = {}
-
-    def write(self, layer: int, cells_N: Tensor, size: int, pairs_NPHD: Tensor) -> Tensor:
-        stored = self._layers.get(layer)
-        if stored is None or len(stored) < size:
-            self._layers[layer] = pairs_NPHD.new_empty(size + size // 2, *pairs_NPHD.shape[1:])
-            if stored is not None:
-                self._layers[layer][: len(stored)] = stored
-        return self._layers[layer].index_copy_(0, cells_N, pairs_NPHD)
-
-
-class TreePass:
-    """One forward pass over a tree. Without a store, its cells must be its nodes' own places in the row."""
-
-    def __init__(self, tree: TokenTree, device: torch.device, store: CellStore | None = None) -> None:
-        self._tree, self._store = tree, store
-        self._size = max(tree.cells) + 1
-        paths = [branch.path for branch in tree.branches]
-        # One copy to the device for all the indices.
-        parts = [tree.tokens, tree.depths, tree.cells, *paths]
-        joined = torch.tensor([index for part in parts for index in part], device=device)
-        self._tokens_N, self._depths_N, self._cells_N, *self._paths = joined.split(list(map(len, parts)))
-        self._masks: dict[tuple[int, int], Tensor] = {}
-        self.layers_run = 0
+    def __init__(self, tree: TokenTree, device: torch.device) -> None:
+        self.tree = tree
+        self._tokens_N, self._depths_N = torch.tensor([tree.tokens, tree.depths], device=device)
+        self._causal_masks: dict[tuple[int, int], Tensor] = {}
 
     def inputs(self) -> dict[str, Any]:
         """The arguments for the model's forward."""
@@ -56,36 +36,29 @@ class TreePass:
             "tree_pass": self,
         }
 
+    @abstractmethod
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
-        self.layers_run += 1
-        pairs_NPHD = torch.stack([key[0].transpose(0, 1), value[0].transpose(0, 1).to(key.dtype)], dim=1)
-        if self._store is not None:
-            pairs_NPHD = self._store.write(layer, self._cells_N, self._size, pairs_NPHD)
-        widths = [branch.stop - branch.start for branch in self._tree.branches]
-        outputs = [
-            self._attend_branch(queries, pairs_NPHD.index_select(0, path), scale)
-            for queries, path in zip(query.split(widths, dim=2), self._paths, strict=True)
-        ]
-        return torch.cat([output.transpose(1, 2) for output in outputs], dim=1)
+        """The arguments hold this pass's nodes. They and the result are (1, heads, nodes, size)."""
 
-    def _attend_branch(self, query: Tensor, path_TPHD: Tensor, scale: float | None) -> Tensor:
-        """The queries are the last of the path's tokens."""
-        key, value = path_TPHD.permute(1, 2, 0, 3)[:, None]
+    def _attend_path(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+        """For queries that are the last tokens of one path from the root."""
         width, length, group = query.shape[2], key.shape[2], query.shape[1] // key.shape[1]
-        if 2 * width >= length:
+        if 3 * width >= 2 * length:
             # Blank queries for the ancestors make it plain causal attention, which needs no mask.
-            key, value = (each.repeat_interleave(group, dim=1) for each in (key, value))
-            padded = pad(query, (0, 0, length - width, 0))
-            return scaled_dot_product_attention(padded, key, value, is_causal=True, scale=scale)[
-                :, :, -width:
-            ]
-        if width > 1 and (width, length) not in self._masks:
-            hidden = query.new_full((width, length), -torch.inf).triu(length - width + 1)
-            self._masks[width, length] = hidden.repeat(group, 1)
-        return _grouped(query, key, value, self._masks.get((width, length)), scale)
+            padded = pad(query, (0, 0, length - width, 0)) if width < length else query
+            output = scaled_dot_product_attention(
+                padded, key, value, is_causal=True, scale=scale, enable_gqa=group > 1
+            )
+            return output[:, :, -width:]
+        if width > 1 and (width, length) not in self._causal_masks:
+            hidden = query.new_full((width, length), -torch.inf).triu_(length - width + 1)
+            self._causal_masks[width, length] = hidden.repeat(group, 1)
+        return attend_grouped(query, key, value, self._causal_masks.get((width, length)), scale)
 
 
-def _grouped(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None) -> Tensor:
+def attend_grouped(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None
+) -> Tensor:
     """Stock attention copies a shared key for each of its query heads. Here those heads become rows."""
     rows, heads, width, size = query.shape
     folded = query.reshape(rows, key.shape[1], -1, size)
@@ -102,9 +75,11 @@ def _attention(
     **kwargs: Any,
 ) -> tuple[Tensor, None]:
     if tree_pass is not None:
-        return tree_pass.attend(module.layer_idx, query, key, value, kwargs.get("scaling")), None
+        query, key = query.to(value.dtype), key.to(value.dtype)  # autocast leaves rotated ones in fp32
+        output = tree_pass.attend(module.layer_idx, query, key, value, kwargs.get("scaling"))
+        return output.transpose(1, 2).contiguous(), None
     if query.shape[2] == 1 and not module.training and kwargs.get("position_bias") is None:
-        return _grouped(query, key, value, attention_mask, kwargs.get("scaling")).transpose(1, 2), None
+        return attend_grouped(query, key, value, attention_mask, kwargs.get("scaling")).transpose(1, 2), None
     return sdpa_attention_forward(module, query, key, value, attention_mask, **kwargs)
 
 
@@ -126,6 +101,15 @@ def takes_tree(model: Any, say: Callable[[str], None]) -> bool:
     return obstacle is None
 
 
+class _Probe(TreePass):
+    layers_run = 0
+
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+        self.layers_run += 1
+        key, value = torch.stack([key, value])  # the cache holds them side by side
+        return self._attend_path(query, key, value, scale)
+
+
 def _obstacle(model: Any) -> str | None:
     if any(type(layer) is not DynamicLayer for layer in DynamicCache(config=model.config).layers):
         return "it has sliding windows or recurrent layers"
@@ -136,7 +120,7 @@ def _obstacle(model: Any) -> str | None:
         return "its attention can't be replaced"
     tree = TokenTree()
     tree.add([0])
-    probe = TreePass(tree, model.device)
+    probe = _Probe(tree, model.device)
     try:
         with torch.no_grad():
             model(**probe.inputs())

@@ -6,8 +6,6 @@ from collections.abc import Iterable, Sequence
 from dispatchlab.lm.chat import Tokens
 
 _ORDERS = (24, 12, 6, 3)
-_MIN_ODDS = 0.3
-"""A chain of guesses ends where the odds that all of it is right fall below this."""
 _SURE = 0.9
 _COPY_ORDERS = (6, 2)
 _COPY_ODDS = 0.75
@@ -29,12 +27,13 @@ class Guesser:
             for token, count in followers.most_common(1)
         }
 
-    def guess(self, context: Sequence[int], most: int) -> list[int]:
+    def guess(self, context: Sequence[int], most: int, min_odds: float) -> list[int]:
+        """The chain ends where the odds that all of it is right fall below `min_odds`."""
         ids, odds = list(context), 1.0
         text = "".join(map(chr, ids))  # a character a token, so that str.rfind does the searching
         while len(ids) - len(context) < most:
             token, chance = self._next(ids, text)
-            if (odds := odds * chance) < _MIN_ODDS:
+            if (odds := odds * chance) < min_odds:
                 break
             ids.append(token)
             text += chr(token)

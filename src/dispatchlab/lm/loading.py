@@ -17,6 +17,7 @@ from dispatchlab.envs import Message
 from dispatchlab.errors import InputError
 from dispatchlab.lm.chat import ChatFormat
 from dispatchlab.lm.hardware import DTYPES, has_gpu, resolve_precision
+from dispatchlab.lm.linear import quicken_linear_layers
 from dispatchlab.runs import ADAPTER_FILES
 
 
@@ -57,6 +58,7 @@ class BaseModel:
         model.generation_config.eos_token_id = sorted(self.chat.stop_ids)
         if adapter is not None:
             model = PeftModel.from_pretrained(model, str(adapter), is_trainable=trainable, torch_device="cpu")
+        quicken_linear_layers(model)
         return model.to(torch.cuda.current_device() if has_gpu() else "cpu")
 
     def load_for_training(
@@ -68,7 +70,9 @@ class BaseModel:
         model = self.load(precision)
         torch.manual_seed(seed)
         lora = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type="CAUSAL_LM")
-        return get_peft_model(model, lora)
+        model = get_peft_model(model, lora)
+        quicken_linear_layers(model)
+        return model
 
 
 def adapter_config(path: str | Path) -> Any:

@@ -4,48 +4,47 @@ A node's position is its depth, and it attends to its ancestors alone. TRL packs
 asynchronous trainer (`TreeRow`), and verl shares a group's prompt.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from itertools import count
-
-_ROOT = -1
 
 
 @dataclass(frozen=True)
 class Branch:
-    """The nodes that one sequence added: a run of the packed row, at the end of its path from the root."""
+    """The nodes that one sequence added: a run of the packed row."""
 
     start: int
     stop: int
-    path: list[int]
-    """Cells, which say where each node's key and value are stored."""
+    parent: int | None
+    """The node that it hangs under, or `None` if all its ancestors were computed in earlier passes."""
+    sequence: int
 
 
 class TokenTree:
-    def __init__(self, free_cells: Iterator[int] | None = None) -> None:
-        self._free_cells = free_cells or count()
-        self._children: dict[tuple[int, Hashable], int] = {}
+    """The nodes of one forward pass."""
+
+    def __init__(self) -> None:
+        self._children: dict[Hashable, int] = {}
         self.tokens: list[int] = []
         self.depths: list[int] = []
-        self.cells: list[int] = []
         self.branches: list[Branch] = []
+        self.sequences: list[list[int]] = []
+        """The nodes of each sequence, in the order of adding."""
 
     def __len__(self) -> int:
         return len(self.tokens)
 
-    def add(
-        self, tokens: Sequence[int], below: Sequence[int] = (), tags: Sequence[int] | None = None
-    ) -> list[int]:
-        """Hang tokens under a path of stored cells, and return their nodes. Only equal tags share a node."""
-        path, nodes, start = list(below), [], len(self)
-        for token, tag in zip(tokens, tags or tokens, strict=True):
-            node = self._children.setdefault((path[-1] if path else _ROOT, (token, tag)), len(self))
+    def add(self, tokens: Sequence[int], computed: int = 0, tags: Sequence[int] | None = None) -> list[int]:
+        """The nodes for all but the first `computed` tokens. Only equal tags share a node."""
+        start, nodes = len(self), []
+        above: Hashable = tuple(tokens[:computed])
+        for depth in range(computed, len(tokens)):
+            above = node = self._children.setdefault((above, tokens[depth], tags and tags[depth]), len(self))
             if node == len(self):
-                self.tokens.append(token)
-                self.depths.append(len(path))
-                self.cells.append(next(self._free_cells))
+                self.tokens.append(tokens[depth])
+                self.depths.append(depth)
             nodes.append(node)
-            path.append(self.cells[node])
-        if len(self) > start:
-            self.branches.append(Branch(start, len(self), path))
+        if added := len(self) - start:
+            parent = nodes[-added - 1] if added < len(nodes) else None
+            self.branches.append(Branch(start, len(self), parent, len(self.sequences)))
+        self.sequences.append(nodes)
         return nodes

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import count, takewhile
+from itertools import takewhile
 from typing import Any
 
 import torch
 
-from dispatchlab.lm.attention import CellStore, TreePass
 from dispatchlab.lm.guessing import Guesser
+from dispatchlab.lm.lanes import LanePass, Lanes
 from dispatchlab.lm.sampling import Request, Sample, decoding, draw
 from dispatchlab.lm.tree import TokenTree
 
@@ -19,17 +19,10 @@ _MOST_GUESSES_A_PASS = 256
 
 
 @dataclass
-class _Stored:
-    """The part of an episode whose keys and values are in the store."""
-
-    ids: list[int] = field(default_factory=list)
-    cells: list[int] = field(default_factory=list)
-
-
-@dataclass
 class _Rollout:
     request: Request
-    stored: _Stored
+    computed: int
+    """How many of its tokens have their keys and values in its lane."""
     sample: Sample = field(default_factory=Sample)
 
     @property
@@ -45,40 +38,34 @@ class TreeSampler:
         self._stop_ids = stop_ids
         self._temperature = temperature
         self._guesser = guesser
-        self._store = CellStore()
-        self._stored: dict[int, _Stored] = {}
+        self._lanes = Lanes()
+        self._stored: dict[int, tuple[int, ...]] = {}
         self._hits = self._misses = 0
 
     def sample(self, requests: Sequence[Request]) -> list[Sample]:
-        self._stored = {request.slot: self._still_valid(request) for request in requests}
-        rollouts = [_Rollout(request, self._stored[request.slot]) for request in requests]
+        rollouts = [_Rollout(request, self._still_valid(request)) for request in requests]
         with decoding(self._model):
             while live := [rollout for rollout in rollouts if not rollout.sample.finished]:
                 self._advance(live)
+        self._stored |= {each.request.slot: each.ids[: each.computed] for each in rollouts}
         return [rollout.sample for rollout in rollouts]
 
-    def _still_valid(self, request: Request) -> _Stored:
-        stored = self._stored.get(request.slot, _Stored())
-        return stored if list(request.context[:-1][: len(stored.ids)]) == stored.ids else _Stored()
+    def _still_valid(self, request: Request) -> int:
+        stored = self._stored.pop(request.slot, ())
+        return len(stored) if request.context[:-1][: len(stored)] == stored else 0
 
     def _advance(self, live: list[_Rollout]) -> None:
         """One forward pass. Each rollout then draws for as long as it stays on computed nodes."""
-        in_use = {cell for stored in self._stored.values() for cell in stored.cells}
-        tree = TokenTree(cell for cell in count() if cell not in in_use)  # wrong guesses have left the store
-        guesses = self._guesses(live)
+        tree = TokenTree()
         chances: defaultdict[int, list[float]] = defaultdict(list)
         walks = []
-        for rollout, guessed in zip(live, guesses, strict=True):
-            ids, stored = rollout.ids, rollout.stored
-            nodes = tree.add([*ids[len(stored.ids) :], *guessed], below=stored.cells)
-            known = len(nodes) - len(guessed)
-            stored.ids += ids[len(stored.ids) :]
-            stored.cells += [tree.cells[node] for node in nodes[:known]]
-            walks.append([(node, len(chances[node])) for node in nodes[known - 1 :]])
-            for position, node in enumerate(nodes[known - 1 :], start=len(ids)):
-                chances[node].append(rollout.request.chance(position))
+        for rollout, guessed in zip(live, self._guesses(live), strict=True):
+            nodes = tree.add([*rollout.ids, *guessed], rollout.computed)[-len(guessed) - 1 :]
+            walks.append([(node, len(chances[node])) for node in nodes])
+            for node in nodes:
+                chances[node].append(rollout.request.chance(tree.depths[node] + 1))
         device = self._model.device
-        inputs = TreePass(tree, device, self._store).inputs()
+        inputs = LanePass(tree, device, self._lanes, [each.request.slot for each in live]).inputs()
         logits_NV = self._model(**inputs, logits_to_keep=torch.tensor(list(chances), device=device)).logits[0]
         drawn = dict(zip(chances, draw(logits_NV, self._temperature, list(chances.values())), strict=True))
         for rollout, walk in zip(live, walks, strict=True):
@@ -91,8 +78,7 @@ class TreeSampler:
                     self._misses += 1
                     return
                 self._hits += 1
-                rollout.stored.ids.append(tree.tokens[node])
-                rollout.stored.cells.append(tree.cells[node])
+            rollout.computed = tree.depths[node] + 1
             rollout.sample.append(token, logprob, rollout.request, self._stop_ids)
 
     def _guesses(self, live: list[_Rollout]) -> list[list[int]]:
@@ -102,7 +88,7 @@ class TreeSampler:
         most = min(_MOST_GUESSES, _MOST_GUESSES_A_PASS // len(contexts), earned)
         guessed = {
             context: list(
-                takewhile(lambda token: token not in self._stop_ids, self._guesser.guess(context, most))
+                takewhile(lambda token: token not in self._stop_ids, self._guesser.guess(context, most, 0.3))
             )
             for context in contexts
         }

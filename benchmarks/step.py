@@ -1,0 +1,232 @@
+"""Whole GRPO steps, ours beside stock TRL's: the same model, tasks, seeds, precision and threads.
+
+Each side of each workload runs in a process of its own, one after the other, so that peak memory is its own.
+"""
+
+import argparse
+import json
+import resource
+import sys
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
+from dataclasses import dataclass, replace
+from itertools import count, islice
+from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import perf_counter
+from typing import Any
+
+import torch
+from peft import PeftModel
+from rich.console import Console
+from rich.table import Table
+from stock import SETTINGS, GenerateSampler
+from transformers import AutoModelForCausalLM, PrinterCallback, TrainerCallback
+
+from dispatchlab.cli.policies import require_training_stack
+from dispatchlab.config import Profile, load_curriculum, load_profile
+from dispatchlab.envs import get_environment
+from dispatchlab.lm.attention import takes_tree
+from dispatchlab.lm.fitting import fit
+from dispatchlab.lm.hardware import DTYPES, has_gpu, resolve_precision
+from dispatchlab.lm.loading import BaseModel
+from dispatchlab.lm.policy import ModelPolicy
+from dispatchlab.runs import WARM_START, StageConfig
+from dispatchlab.train import trl_compat
+from dispatchlab.train.curriculum_run import run_curriculum
+from dispatchlab.train.grpo_phase import phase_trainer
+from dispatchlab.train.rollouts import Rollouts
+from dispatchlab.train.run_plan import Request, plan_run
+from dispatchlab.train.task_cache import cache_folder, cached_task
+from dispatchlab.train.task_supply import Stream
+
+GUESSER_TASKS = 24
+
+
+@dataclass(frozen=True)
+class Workload:
+    env: str
+    tier: str
+    stops: int | None = None
+    warm: bool = True
+    group_factor: int = 1
+    prompt_factor: int = 1
+
+
+WORKLOADS = {
+    "shipment_easy": Workload("shipment", "easy"),
+    "shipment_medium": Workload("shipment", "medium"),
+    "pack_route_14_stops": Workload("pack_route", "medium", stops=14),
+    "pack_route_easy": Workload("pack_route", "easy"),
+    "untrained": Workload("pack_route", "easy", warm=False),
+    "group_x4": Workload("pack_route", "easy", group_factor=4),
+    "prompt_x10": Workload("pack_route", "easy", prompt_factor=10),
+}
+USUAL = list(WORKLOADS)[:4]
+
+
+def warm_start(env: str, profile: Profile) -> Path:
+    """The curriculum's own warm start, which is trained once and kept."""
+    folder = (
+        cache_folder() / "benchmarks" / f"{env}-{Path(profile.model).name}-{profile.warmstart_step_factor}"
+    )
+    plan = plan_run(Request(load_curriculum(env), profile, "1", output_dir=folder))
+    plan = replace(plan, stages=[stage for stage in plan.stages if stage.name == WARM_START])
+    if plan.pending:
+        with redirect_stdout(sys.stderr):
+            run_curriculum(plan)
+    return plan.run.stage(WARM_START).adapter
+
+
+def build_trainer(workload: Workload, config: StageConfig, adapter: Path, ours: bool, folder: Path) -> Any:
+    profile, environment = config.profile, get_environment(workload.env)
+    base = BaseModel.open(profile.model)
+    if workload.prompt_factor > 1:
+        lengthen_prompts(base, workload.prompt_factor)
+    tasks = (cached_task(environment, workload.tier, "train", index, 0) for index in count())
+    fitting = (task for task in tasks if not workload.stops or len(task.instance.stops) == workload.stops)
+    sources = config.curriculum.phase1.tasks
+    # The guesses come from other tasks than those that are played, as they do in training.
+    fitted = fit(Stream("phase1", sources, list(islice(fitting, GUESSER_TASKS)), 0).sample(), base)
+    stream = Stream("phase1", sources, list(islice(fitting, 8)), 0)
+    trl_compat.prepare_trl()
+    if ours:
+        model = base.load(profile.precision, adapter, trainable=True)
+    else:
+        model = AutoModelForCausalLM.from_pretrained(profile.model, dtype=DTYPES[profile.precision])
+        model = PeftModel.from_pretrained(model, adapter, is_trainable=True)
+    for name, weights in model.named_parameters():
+        if not workload.warm and "lora_B" in name:
+            weights.data.zero_()
+    trainer = phase_trainer(
+        model, base.chat, config, stream, fitted, folder, ours and takes_tree(model, print)
+    )
+
+    def stock_policy(model: Any, temperature: float, seeds: Any) -> ModelPolicy:
+        sampler = GenerateSampler(model, base.chat.stop_ids, temperature)
+        return ModelPolicy(sampler, base.chat, fitted.budget, seeds)
+
+    if not ours:
+        trainer.rollout_func._make_policy = stock_policy
+    return trainer
+
+
+def lengthen_prompts(base: BaseModel, factor: int) -> None:
+    usual = base.chat.before_reply
+    base.chat.before_reply = lambda so_far, messages: usual(so_far, messages) * (1 if so_far else factor)
+
+
+class Meter(TrainerCallback):
+    """Times each step from its first sampled token to the end of the optimiser's step."""
+
+    def __init__(self, trainer: Any) -> None:
+        self.totals: Counter[str] = Counter()
+        self._rollouts: Rollouts = trainer.rollout_func
+        self._half = "update"
+        trainer.rollout_func = self._sample
+        trainer.model.get_input_embeddings().register_forward_hook(self._count)
+
+    def on_step_begin(self, *_: Any, **__: Any) -> None:
+        self.totals["step_s"] -= now()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.totals["step_s"] += now()
+        control.should_save = False
+
+    def on_log(self, *_: Any, logs: Any, **__: Any) -> None:
+        self.totals["tied_groups"] += logs.get("tied_groups", 0)
+
+    def _sample(self, prompts: list[str], trainer: Any) -> Any:
+        self._half, began = "sampling", now()
+        episodes = self._rollouts(prompts, trainer)
+        self._half = "update"
+        self.totals["sampling_s"] += now() - began
+        self.totals["sampled_tokens"] += sum(map(sum, episodes["env_mask"]))
+        return episodes
+
+    def _count(self, _: Any, ids: Any, __: Any) -> None:
+        self.totals[f"{self._half}_tokens"] += ids[0].numel()
+        self.totals[f"{self._half}_passes"] += 1
+
+
+def now() -> float:
+    if has_gpu():
+        torch.cuda.synchronize()
+    return perf_counter()
+
+
+def measure(workload: Workload, config: StageConfig, adapter: Path, ours: bool) -> dict[str, float]:
+    """The means of one step, and the process's peak memory."""
+    require_training_stack()
+    with TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
+        trainer = build_trainer(workload, config, adapter, ours, Path(folder))
+        trainer.remove_callback(PrinterCallback)
+        trainer.model(torch.ones(1, 8, dtype=torch.long, device=trainer.model.device))  # reads the weights in
+        trainer.add_callback(meter := Meter(trainer))
+        trainer.train()
+    means = {key: total / config.steps for key, total in meter.totals.items()}
+    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak = torch.cuda.max_memory_allocated() if has_gpu() else resident
+    return means | {"update_s": means["step_s"] - means["sampling_s"], "peak_gb": peak / 1e9}
+
+
+def alone(function: Any, *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
+def compare(name: str, profile: Profile, options: argparse.Namespace) -> dict[str, dict[str, float]]:
+    workload = WORKLOADS[name]
+    settings = [f"steps={options.steps}", f"group_size={options.group_size * workload.group_factor}"]
+    config = StageConfig(stage="phase1", curriculum=load_curriculum(workload.env, settings), profile=profile)
+    adapter = alone(warm_start, workload.env, profile)
+    sides = {side: alone(measure, workload, config, adapter, side == "ours") for side in ("stock", "ours")}
+    print(name, json.dumps(sides), file=sys.stderr)
+    return sides
+
+
+def show(results: dict[str, dict[str, dict[str, float]]], speedups: dict[str, float]) -> None:
+    columns = {"step_s": 1, "sampling_s": 1, "update_s": 1, "sampled_tokens": 0, "sampling_passes": 0}
+    columns |= {"sampling_tokens": 0, "update_tokens": 0, "tied_groups": 2, "peak_gb": 2}
+    table = Table("workload", "side", *(key.replace("_", "\n") for key in columns), "speed-up", box=None)
+    for name, sides in results.items():
+        for side, figures in sides.items():
+            cells = [f"{figures.get(key, 0):.{digits}f}" for key, digits in columns.items()]
+            table.add_row(name, side, *cells, f"{speedups[name]:.1f}" if side == "ours" else "")
+    Console(width=130).print(table)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=[*USUAL, "untrained"])
+    parser.add_argument("--steps", type=int, default=2, help="a side and workload")
+    parser.add_argument("--group-size", type=int, default=6)
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="a key of the profile"
+    )
+    parser.add_argument("--json", action="store_true")
+    options = parser.parse_args()
+    fixed = ["step_factor=1", "val_tasks=2", "gradient_checkpointing=false", "warmstart_step_factor=0.15"]
+    profile = load_profile("gpu" if has_gpu() else "cpu", [*fixed, *options.set])
+    profile = profile.model_copy(update={"precision": resolve_precision(profile.precision)})
+    method = (
+        f"{profile.model} in {profile.precision} on "
+        f"{torch.cuda.get_device_name() if has_gpu() else f'{torch.get_num_threads()} CPU threads'}; "
+        f"means of {options.steps} steps, each {profile.tasks_per_step} x {options.group_size} rollouts. "
+        f"Stock: {SETTINGS}; micro-batches of {profile.micro_batch}."
+    )
+    results = {name: compare(name, profile, options) for name in options.workloads}
+    speedups = {name: sides["stock"]["step_s"] / sides["ours"]["step_s"] for name, sides in results.items()}
+    if options.json:
+        report = {"speedup": {name: ratio for name, ratio in speedups.items() if name in USUAL}}
+        report["worst_case"] = {name: ratio for name, ratio in speedups.items() if name == "untrained"}
+        print(json.dumps(report | {"figures": results, "method": method}))
+    else:
+        show(results, speedups)
+        print(method)
+
+
+if __name__ == "__main__":
+    main()

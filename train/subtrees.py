@@ -1,0 +1,79 @@
+"""Cutting a batch's token tree into forward passes that fit in memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import compress, groupby, pairwise, takewhile
+from operator import eq
+
+from torch import Tensor
+
+NO_LABEL = -100
+_SHORTEST_TRUNK = 32
+"""Fewer shared tokens are quicker to compute twice than to give a pass of their own."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """One rollout, without its padding, up to the token that predicts its last label."""
+
+    steps: list[tuple[int, int]]
+    """Each token with its label. Rollouts share a node only if they share both, so a node has one label."""
+    index: int
+    prompt_length: int
+
+
+def rows_of(ids_BT: Tensor, mask_BT: Tensor, labelled_BC: Tensor) -> list[Row]:
+    """The rows of a padded batch that have any label. The completions are its last `C` columns."""
+    rows, prompt_width = [], ids_BT.shape[1] - labelled_BC.shape[1]
+    columns = zip(ids_BT.tolist(), mask_BT.tolist(), labelled_BC.tolist(), strict=True)
+    for index, (ids, mask, labelled) in enumerate(columns):
+        prompt, completion = list(compress(ids[:prompt_width], mask)), ids[prompt_width:]
+        labels = [NO_LABEL] * (len(prompt) - 1)
+        labels += [token if wanted else NO_LABEL for token, wanted in zip(completion, labelled, strict=True)]
+        while labels and labels[-1] == NO_LABEL:
+            labels.pop()
+        if labels:
+            rows.append(Row(list(zip(prompt + completion, labels, strict=False)), index, len(prompt)))
+    return rows
+
+
+@dataclass(frozen=True)
+class Subtree:
+    """One pass, over the rows' tokens from `start` to `stop`. With subtrees `below`, it is a single path."""
+
+    rows: Sequence[Row]
+    start: int
+    stop: int | None = None
+    below: Sequence["Subtree"] = ()
+
+
+def split(rows: Sequence[Row], most_tokens: int) -> list[Subtree]:
+    """Subtrees that, with the trunks above them, hold `most_tokens` or a single rollout at most."""
+    return _split(sorted(rows, key=lambda row: row.steps), 0, most_tokens)
+
+
+def _split(rows: Sequence[Row], start: int, most_tokens: int) -> list[Subtree]:
+    if not (rows := [row for row in rows if len(row.steps) > start]):
+        return []
+    if _size(rows) <= max(most_tokens, len(rows[-1].steps)):
+        return [Subtree(rows, start)]
+    fork = _shared(rows[0], rows[-1])
+    parts: list[list[Row]] = []
+    for _, group in groupby(rows, key=lambda row: row.steps[fork : fork + 1]):
+        siblings = list(group)
+        if parts and _size([*parts[-1], *siblings]) <= most_tokens:
+            parts[-1] += siblings
+        else:
+            parts.append(siblings)
+    stop = fork if fork - start >= _SHORTEST_TRUNK else start
+    below = [subtree for part in parts for subtree in _split(part, stop, most_tokens)]
+    return [Subtree(rows, start, stop, below)] if stop > start else below
+
+
+def _size(rows: Sequence[Row]) -> int:
+    """The nodes in the tree of these sorted rows."""
+    return sum(len(row.steps) for row in rows) - sum(_shared(*pair) for pair in pairwise(rows))
+
+
+def _shared(first: Row, second: Row) -> int:
+    return len(list(takewhile(bool, map(eq, first.steps, second.steps))))
