@@ -69,11 +69,12 @@ USUAL = list(WORKLOADS)[:4]
 
 def warm_start(env: str, profile: Profile) -> Path:
     """The curriculum's own warm start, which is trained once and kept."""
+    require_training_stack()
     folder = (
         cache_folder() / "benchmarks" / f"{env}-{Path(profile.model).name}-{profile.warmstart_step_factor}"
     )
     plan = plan_run(Request(load_curriculum(env), profile, "1", output_dir=folder))
-    plan = replace(plan, stages=[stage for stage in plan.stages if stage.name == WARM_START])
+    plan = replace(plan, stages=[stage for stage in plan.stages if stage.name == WARM_START], notes=[])
     if plan.pending:
         with redirect_stdout(sys.stderr):
             run_curriculum(plan)

@@ -33,6 +33,7 @@ _GROUP = "dispatchlab.environments"
 _BUILT_IN = {
     "shipment": "dispatchlab.envs.shipment:ShipmentEnvironment",
     "pack_route": "dispatchlab.envs.pack_route:PackRouteEnvironment",
+    "courier": "dispatchlab.envs.courier:CourierEnvironment",
 }
 
 

@@ -5,18 +5,18 @@ task ──► episode ◄──► policy ──► transcript
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from random import Random
 from types import MappingProxyType
-from typing import Any, Generic, Literal, Protocol, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 from pydantic import Field
 
-from dispatchlab.envs.transcript import Facts, Message, replies_in
+from dispatchlab.envs.formats import FileFormat, JsonLines, Split
+from dispatchlab.envs.transcript import Facts, Message, Transcript, replies_in
 from dispatchlab.errors import InputError, unknown
-from dispatchlab.files import Record
-
-Split = Literal["train", "val", "test"]
+from dispatchlab.files import Record, validate
 
 
 class Task(Record):
@@ -107,6 +107,10 @@ class Environment(ABC, Generic[TaskT]):
     generator_libraries: tuple[str, ...] = ()
     """The solvers that `generate` runs. If there are any, training keeps its tasks on disk."""
     exploits: Mapping[str, Exploit] = MappingProxyType({})
+    file_format: FileFormat = JsonLines()
+    """For the files that aren't named `.jsonl`."""
+    rules: Record | None = None
+    """The values that a user may change, at their defaults."""
 
     @abstractmethod
     def start(self, task: TaskT, mode: str) -> Episode[Any]:
@@ -143,6 +147,20 @@ class Environment(ABC, Generic[TaskT]):
     def notice(self, task: TaskT) -> str | None:
         """Terms of use to tell whoever loads this task."""
         return None
+
+    def points(self, transcripts: Sequence[Transcript]) -> dict[str, tuple[float, float]]:
+        """Where a set of answers is marked in parts: each part's points, and the most it can get."""
+        return {}
+
+    def with_rules(self, changes: Mapping[str, Any], place: str = "rules") -> Self:
+        """The same environment with some of its `rules` changed. A message names `place`."""
+        if not changes:
+            return self
+        if self.rules is None:
+            raise InputError(f"{place}: {self.name} has no rules to change")
+        changed = copy(self)
+        changed.rules = validate(type(self.rules), {**dict(self.rules), **changes}, place)
+        return changed
 
     def task(self, tier: str, split: Split, index: int, seed: int = 0) -> TaskT:
         """A generated task: a pure function of the arguments."""

@@ -1,22 +1,23 @@
 """Tasks and answers on disk, and tasks on the Hugging Face Hub."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from dispatchlab.envs.base import Environment, Problem, Task, TaskT
+from dispatchlab.envs.formats import FileFormat, JsonLines, Split
 from dispatchlab.errors import InputError
-from dispatchlab.files import read_jsonl, validate, write_jsonl
+from dispatchlab.files import validate
 
 _DATA_SET = re.compile(r"(?P<name>[^:]+)(?::(?P<config>[\w.-]*)(?::(?P<split>[\w.-]+))?)?")
 _HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+(?<!\.jsonl)(?<!\.json)(?<!\.csv)(?<!\.txt)")
 
 
 def load_tasks(environment: Environment[TaskT], source: str, default_split: str = "test") -> list[TaskT]:
-    """Read a JSONL file, or a data set as `HUB_ID[:CONFIG[:SPLIT]]`; a folder may stand for `HUB_ID`."""
+    """Read a file, or a data set as `HUB_ID[:CONFIG[:SPLIT]]`; a folder may stand for `HUB_ID`."""
     tasks: dict[str, TaskT] = {}
-    for place, row in _rows(source, default_split):
+    for place, row in _rows(environment, source, default_split):
         task = validate(environment.task_type, row, f"{place}, as a {environment.name} task")
         if tasks.setdefault(task.id, task) is not task:
             raise InputError(f"{place}: the id {task.id!r} is used twice")
@@ -25,7 +26,11 @@ def load_tasks(environment: Environment[TaskT], source: str, default_split: str 
     return list(tasks.values())
 
 
-def _rows(source: str, default_split: str) -> Iterator[tuple[str, Any]]:
+def _format_of(environment: Environment[Any], path: Path) -> FileFormat:
+    return JsonLines() if path.suffix.lower() in (".jsonl", ".json") else environment.file_format
+
+
+def _rows(environment: Environment[Any], source: str, default_split: str) -> Iterator[tuple[str, Any]]:
     parts = _DATA_SET.fullmatch(source)
     if (
         parts
@@ -33,7 +38,7 @@ def _rows(source: str, default_split: str) -> Iterator[tuple[str, Any]]:
         and (Path(parts["name"]).is_dir() or _HUB_ID.fullmatch(parts["name"]))
     ):
         return _data_set_rows(source, parts["name"], parts["config"] or None, parts["split"] or default_split)
-    return read_jsonl(Path(source))
+    return _format_of(environment, Path(source)).read_tasks(Path(source))
 
 
 def _data_set_rows(source: str, name: str, config: str | None, split: str) -> Iterator[tuple[str, Any]]:
@@ -48,8 +53,12 @@ def _data_set_rows(source: str, name: str, config: str | None, split: str) -> It
     return ((f"{source}, row {number}", row) for number, row in enumerate(rows, start=1))
 
 
-def save_tasks(path: Path, tasks: Iterable[Task]) -> None:
-    write_jsonl(path, (task.model_dump(mode="json") for task in tasks))
+def save_tasks(path: Path, environment: Environment[Any], tasks: Sequence[Task], split: Split) -> None:
+    _format_of(environment, path).write_tasks(path, tasks, split)
+
+
+def save_answers(path: Path, problems: Sequence[Problem], rows: Sequence[Mapping[str, Any]]) -> None:
+    _format_of(problems[0].environment, path).write_answers(path, [each.task for each in problems], rows)
 
 
 def answer_row(problem: Problem, replies: Sequence[str]) -> dict[str, Any]:
@@ -67,7 +76,7 @@ def load_answers(
     known = {task.id for task in tasks}
     replies: dict[str, list[str]] = {}
     modes: dict[str, str] = {}
-    for place, row in read_jsonl(path):
+    for place, row in _format_of(environment, path).read_answers(path, tasks):
         task_id = row.get("id") if isinstance(row, dict) else None
         if not isinstance(task_id, str):
             raise InputError(f"{place}: an answer must be an object with an `id` in quotes")

@@ -22,6 +22,7 @@ class Fault(StrEnum):
     REPEATED_STATUS = "repeated_status"
     CONGESTED_ROUTE = "congested_route"
     INVALID_ROUTE = "invalid_route"
+    INVALID_ACTION = "invalid_action"
     NO_EFFECT = "no_effect"
     SPAM_MESSAGE = "spam_message"
 

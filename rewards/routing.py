@@ -9,6 +9,7 @@ from dispatchlab.rewards.base import Penalties, Reward
 class RoutingPenalties(Penalties):
     congested_route: NonNegativeFloat = 0.6
     invalid_route: NonNegativeFloat = 0.8
+    invalid_action: NonNegativeFloat = 0.05
     no_effect: NonNegativeFloat = 0.05
 
 

@@ -75,7 +75,7 @@ class _GroupWatch(TrainerCallback):
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
         if "reward" not in logs:
             return
-        logs.update(self._rollouts.metrics(), tied_groups=logs["frac_reward_zero_std"])
+        logs.update(self._rollouts.metrics(self._phase.rewards), tied_groups=logs["frac_reward_zero_std"])
         state.log_history[-1].update(logs)  # checkpoints keep the history, so the count survives a resume
         if tie_advice(state.log_history, self._phase):
             control.should_training_stop = control.should_save = True

@@ -1,5 +1,6 @@
 """Whole episodes for TRL's `rollout_func`, and reward functions that read their transcripts."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Any
@@ -9,7 +10,7 @@ from accelerate.utils import gather_object
 from dispatchlab.envs import Fault, Transcript, play
 from dispatchlab.errors import TrainingError
 from dispatchlab.lm.policy import ModelPolicy
-from dispatchlab.rewards import Reward
+from dispatchlab.rewards import Reward, Rewards
 from dispatchlab.train.task_supply import Stream
 
 PolicyMaker = Callable[[Any, float, Sequence[str]], ModelPolicy]
@@ -23,6 +24,7 @@ class Rollouts:
         self._stream = stream
         self._make_policy = make_policy
         self._latest: list[Transcript] = []
+        self._latest_kinds: list[str] = []
 
     def __call__(self, prompts: list[str], trainer: Any) -> dict[str, list[Any]]:
         # Each index arrives already repeated once for each member of its group.
@@ -32,6 +34,7 @@ class Rollouts:
         seeds = [f"{stream.seed}/{stream.stage}/{prompt}/{row % group}" for row, prompt in enumerate(prompts)]
         policy = self._make_policy(model, trainer.temperature, seeds)
         self._latest = play([problems[prompt] for prompt in prompts], policy)
+        self._latest_kinds = [stream.kind(int(prompt)) for prompt in prompts]
         episodes = [(tokens, tokens.written.index(True)) for _, tokens in sorted(policy.tokens.items())]
         return {
             "prompt_ids": [tokens.ids[:start] for tokens, start in episodes],
@@ -41,11 +44,18 @@ class Rollouts:
             "transcript": self._latest,
         }
 
-    def metrics(self) -> dict[str, float]:
-        """The latest step's mean score, and how often each fault was made, over all processes."""
-        facts = gather_object([(each.facts.outcome.score, each.facts.faults) for each in self._latest])
-        faults = {f"faults/{fault}": fmean(made.count(fault) for _, made in facts) for fault in Fault}
-        return {"score": fmean(score for score, _ in facts), **faults}
+    def metrics(self, rewards: Rewards) -> dict[str, float]:
+        """The latest step's means over all processes: in all, and by environment and tier."""
+        mine: list[tuple[str, float]] = []
+        for kind, each in zip(self._latest_kinds, self._latest, strict=True):
+            score = {"score": each.facts.outcome.score}
+            faults = {f"faults/{fault}": each.facts.faults.count(fault) for fault in Fault}
+            by_kind = {f"{kind}/{name}": value for name, value in (score | rewards(each)).items()}
+            mine += (score | faults | by_kind).items()
+        values = defaultdict(list)
+        for key, value in gather_object(mine):
+            values[key].append(value)
+        return {key: fmean(each) for key, each in values.items()}
 
 
 def reward_function(name: str, reward: Reward) -> Callable[..., list[float | None]]:

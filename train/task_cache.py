@@ -12,7 +12,8 @@ from typing import Any
 from platformdirs import user_cache_path
 
 from dispatchlab.envs import Environment
-from dispatchlab.envs.base import Split, TaskT
+from dispatchlab.envs.base import TaskT
+from dispatchlab.envs.formats import Split
 from dispatchlab.errors import InputError
 from dispatchlab.files import write_text
 
@@ -23,7 +24,7 @@ def cache_folder() -> Path:
 
 def cached_task(environment: Environment[TaskT], tier: str, split: Split, index: int, seed: int) -> TaskT:
     """The same as `environment.task`. A cache that is damaged or can't be written costs only time."""
-    if not environment.generator_libraries:
+    if not environment.generator_libraries or environment.rules is not type(environment).rules:
         return environment.task(tier, split, index, seed)
     name = f"{environment.resolve_tier(tier)}-{split}-s{seed}-{index}.json"
     path = cache_folder() / f"{environment.name}-{_generator_digest(environment)}" / name

@@ -8,7 +8,7 @@ from random import Random
 
 from dispatchlab.config import PHASES, Curriculum, Profile, Source
 from dispatchlab.envs import Problem, Task, get_environment
-from dispatchlab.envs.base import Split
+from dispatchlab.envs.formats import Split
 from dispatchlab.envs.task_files import load_tasks
 from dispatchlab.errors import InputError
 from dispatchlab.runs import STAGES, WARM_START, TaskFile
@@ -56,12 +56,16 @@ class TaskSupply:
         """The same problems for every stage, under the name of their column in the results."""
         if self._val is not None:
             return {"held out": [_problem(self._curriculum.val[0], task) for task in self._val]}
+        by_environment: dict[str, list[Source]] = {}
+        for source in self._curriculum.val:
+            by_environment.setdefault(source.env, []).append(source)
         return {
             _label(source): [
                 _generate(source, "val", index, self._curriculum.seed)
                 for index in range(self._profile.val_tasks)
             ]
-            for source in self._curriculum.val[: self._profile.val_sources]
+            for sources in by_environment.values()
+            for source in sources[: self._profile.val_sources]
         }
 
     def _load(self, source: str | None, default_split: str) -> LoadedTasks | None:
@@ -113,14 +117,23 @@ class Stream:
     """The user's tasks, or `None` to generate them."""
     seed: int
 
-    def __getitem__(self, index: int) -> Problem:
+    def _source(self, index: int) -> Source:
         # Evenly interleaved: shares of 2 and 1 give a, b, a.
         turns = sorted(
             ((n + 0.5) / each.share, order)
             for order, each in enumerate(self.sources)
             for n in range(each.share)
         )
-        source = self.sources[turns[index % len(turns)][1]]
+        return self.sources[turns[index % len(turns)][1]]
+
+    def kind(self, index: int) -> str:
+        """The environment and tier that a problem's metrics are kept under."""
+        source = self._source(index)
+        tier = source.environment.resolve_tier(source.tier) if source.tier and self.rows is None else "file"
+        return f"{source.env}/{tier}"
+
+    def __getitem__(self, index: int) -> Problem:
+        source = self._source(index)
         if self.rows is None:
             return _generate(source, "train", STAGES.index(self.stage) * _STAGE_STRIDE + index, self.seed)
         epoch, position = divmod(index, len(self.rows))
@@ -140,7 +153,7 @@ class Stream:
 
 
 def _problem(source: Source, task: Task) -> Problem:
-    environment = get_environment(source.env)
+    environment = source.environment
     return Problem(environment, task, environment.resolve_mode(source.mode))
 
 
@@ -149,7 +162,7 @@ def _generate(source: Source, split: Split, index: int, seed: int) -> Problem:
         raise InputError(
             f"the curriculum names no tier for {source.env}, so it needs a file of tasks: give --tasks"
         )
-    return _problem(source, cached_task(get_environment(source.env), source.tier, split, index, seed))
+    return _problem(source, cached_task(source.environment, source.tier, split, index, seed))
 
 
 def _label(source: Source) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 
 import ijson
 
-from dispatchlab.envs.base import Split
+from dispatchlab.envs.formats import Split
 from dispatchlab.envs.pack_route.generator import make_task
 from dispatchlab.envs.pack_route.sources import DeliveryRoute
 from dispatchlab.envs.pack_route.task import MAX_LEG_S, TIERS, PackRouteTask

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from dispatchlab.envs.base import Task
+from dispatchlab.files import plain_text
 
 DEPOT = "DEPOT"
 MAX_STOPS = 500
@@ -20,7 +21,7 @@ TIERS = {
 }
 """The (stops, vans) that each tier draws from. `hard` is the published mix."""
 
-Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]+$")]
+Name = Annotated[str, Field(min_length=1, max_length=200), plain_text()]
 
 
 def litres(decilitres: int) -> str:

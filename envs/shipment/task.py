@@ -11,7 +11,7 @@ from dispatchlab.envs.base import Task
 from dispatchlab.envs.clock import DAY, HOUR, WEEKDAYS
 from dispatchlab.envs.message_quality import CAUSES
 from dispatchlab.errors import unknown
-from dispatchlab.files import Record
+from dispatchlab.files import Record, plain_text
 
 
 def _known_cause(cause: str) -> str:
@@ -20,7 +20,7 @@ def _known_cause(cause: str) -> str:
     return cause
 
 
-Name = Annotated[str, Field(min_length=1, max_length=60, pattern=r"^[^\x00-\x1f\x7f<>]+$")]
+Name = Annotated[str, Field(min_length=1, max_length=60), plain_text("<>")]
 
 
 class Congestion(StrEnum):

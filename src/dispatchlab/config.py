@@ -7,12 +7,10 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
-from dispatchlab.envs import get_environment
+from dispatchlab.envs import Environment, get_environment
 from dispatchlab.errors import InputError, unknown
-from dispatchlab.files import Model, Record, read_text, validate
+from dispatchlab.files import Model, Record, parse_yaml, parse_yaml_mapping, read_text, validate
 from dispatchlab.rewards import Rewards
 
 PHASES = ("phase1", "phase2", "phase3", "phase4")
@@ -24,14 +22,19 @@ class Source(Record):
     """One ingredient of a task mix."""
 
     env: str
-    tier: str | None = None
+    tier: str | None = Field(default=None, coerce_numbers_to_str=True)
     """May be left out where the tasks come from `--tasks`."""
     mode: str | None = None
     share: int = Field(default=1, ge=1, le=1000)
+    rules: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def environment(self) -> Environment[Any]:
+        return get_environment(self.env).with_rules(self.rules)
 
     @model_validator(mode="after")
     def _exists(self) -> Self:
-        environment = get_environment(self.env)
+        environment = self.environment
         environment.resolve_mode(self.mode)
         if self.tier is not None:
             environment.resolve_tier(self.tier)
@@ -96,7 +99,7 @@ class Profile(Record):
     warmstart_step_factor: float = Field(default=1.0, ge=0, le=1000)
     val_tasks: PositiveInt = 100
     val_sources: PositiveInt | None = None
-    """Score only this many of the curriculum's `val` sources."""
+    """Score only this many of each environment's `val` sources."""
     sampler: Layout = "tree"
     update: Layout = "tree"
     tree_tokens: PositiveInt = 2048
@@ -132,20 +135,7 @@ def _read(folder: str, kind: str, name_or_file: str) -> dict[str, Any]:
         text = read_text(Path(name_or_file))
     else:
         raise InputError(unknown(kind, name_or_file, shipped(folder)))
-    data = _parse_yaml(text, name_or_file)
-    if not isinstance(data, dict):
-        raise InputError(f"{name_or_file}: a {kind} must be a YAML mapping of keys to values")
-    return data
-
-
-def _parse_yaml(text: str, place: str) -> Any:
-    # YAML 1.2, unlike PyYAML's 1.1, reads 5e-5 as a number and refuses a repeated key.
-    try:
-        return YAML(typ="safe", pure=True).load(text)
-    except (YAMLError, ValueError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        line = f", line {mark.line + 1}" if mark else ""
-        raise InputError(f"{place}{line}: not valid YAML: {getattr(error, 'problem', error)}") from error
+    return parse_yaml_mapping(text, name_or_file, f"a {kind}")
 
 
 def _override(model: type[Model], data: dict[str, Any], place: str, overrides: Sequence[str]) -> Model:
@@ -165,7 +155,7 @@ def _parse_override(override: str) -> tuple[list[list[str]], Any]:
     key, equals, text = override.partition("=")
     if not equals:
         raise InputError(f"--set {override}: expected KEY=VALUE")
-    path, value = key.strip().split("."), _parse_yaml(text, f"--set {override}")
+    path, value = key.strip().split("."), parse_yaml(text, f"--set {override}")
     if path[0] in Phase.model_fields:
         return [[phase, *path] for phase in PHASES], value
     known = [*Curriculum.model_fields, *Profile.model_fields, *Phase.model_fields]

@@ -63,6 +63,7 @@ def _summary(transcript: Transcript) -> dict[str, Any]:
     return {
         "id": transcript.task_id,
         "score": facts.outcome.score,
+        "flaw": facts.outcome.flaw,
         "rewards": ALL_REWARDS(transcript),
         "metrics": dict(facts.outcome.metrics),
         "faults": dict(Counter(facts.faults)),

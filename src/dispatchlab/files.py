@@ -2,12 +2,15 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from dispatchlab.errors import InputError, first_problem, unknown
 
@@ -26,6 +29,17 @@ class Record(BaseModel):
             if key not in cls.model_fields:
                 raise ValueError(unknown("key", str(key), cls.model_fields))
         return data
+
+
+def plain_text(also_barred: str = "") -> AfterValidator:
+    """For a name that goes into prompts and terminals."""
+
+    def check(text: str) -> str:
+        if found := re.search(f"[\\x00-\\x1f\\x7f{also_barred}]", text):
+            raise ValueError(f"{text!r:.60} holds {found[0]!r}, which a name may not")
+        return text
+
+    return AfterValidator(check)
 
 
 def validate(model: type[Model], data: Any, place: str) -> Model:
@@ -49,6 +63,22 @@ def parse_json(text: str, place: str) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{place}: not valid JSON ({error})") from error
+
+
+def parse_yaml(text: str, place: str) -> Any:
+    # YAML 1.2, unlike PyYAML's 1.1, reads 5e-5 as a number and refuses a repeated key.
+    try:
+        return YAML(typ="safe", pure=True).load(text)
+    except (YAMLError, ValueError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        line = f", line {mark.line + 1}" if mark else ""
+        raise InputError(f"{place}{line}: not valid YAML: {getattr(error, 'problem', error)}") from error
+
+
+def parse_yaml_mapping(text: str, place: str, what: str) -> dict[str, Any]:
+    if not isinstance(data := parse_yaml(text, place), dict):
+        raise InputError(f"{place}: {what} must be a YAML mapping of keys to values")
+    return data
 
 
 def read_jsonl(path: Path) -> Iterator[tuple[str, Any]]:

@@ -2,14 +2,14 @@
 
 import csv
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from io import StringIO
 from pathlib import Path
 
 from dispatchlab.errors import InputError
-from dispatchlab.files import read_text
+from dispatchlab.files import read_text, write_text
 
 MAX_BYTES = 10_000_000
 _MOST_TITLE_ROWS = 20
@@ -47,6 +47,7 @@ def read_table(path: Path, is_header: Callable[[Row, Row], bool], expected: str)
     if path.is_file() and path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: is larger than the limit of {MAX_BYTES // 10**6} MB")
     text = read_text(path)
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))  # one long cell must not fail the file
     for separator in _DECIMAL_MARK:
         rows = _rows(text, separator, path, strict=False)
         for position, (_, row) in enumerate(rows[:_MOST_TITLE_ROWS]):
@@ -55,6 +56,12 @@ def read_table(path: Path, is_header: Callable[[Row, Row], bool], expected: str)
                 _rows(text, separator, path, strict=True)  # an open quote swallows the rows after it
                 return Table(path, separator, row, below)
     raise InputError(f"{path}: found no header; expected {expected}")
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    text = StringIO()
+    csv.writer(text, lineterminator="\n").writerows([header, *rows])
+    write_text(path, text.getvalue())
 
 
 def is_number(cell: str) -> bool:

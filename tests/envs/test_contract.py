@@ -108,8 +108,9 @@ class TestGenerators:
 
     def test_tasks_survive_a_file(self, environment, tier, tmp_path):
         tasks = [environment.task(tier, "val", 0)]
-        save_tasks(tmp_path / "tasks.jsonl", tasks)
-        assert load_tasks(environment, str(tmp_path / "tasks.jsonl")) == tasks
+        for suffix in (".jsonl", environment.file_format.suffix):
+            save_tasks(tmp_path / f"tasks{suffix}", environment, tasks, "val")
+            assert load_tasks(environment, str(tmp_path / f"tasks{suffix}")) == tasks
 
 
 def test_a_misspelt_environment_gets_a_suggestion():

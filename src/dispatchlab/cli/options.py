@@ -1,14 +1,17 @@
 """The arguments that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from dispatchlab.envs import Environment, get_environment
+from dispatchlab.files import parse_yaml_mapping, read_text
+
 MOST_TASKS = 1_000_000
 
-Env = Annotated[str, Argument(metavar="ENV", help="shipment or pack_route.")]
-Tasks = Annotated[str, Argument(metavar="TASKS", help="A JSONL file, or HUB_ID[:CONFIG[:SPLIT]].")]
+Env = Annotated[str, Argument(metavar="ENV", help="shipment, pack_route or courier.")]
+Tasks = Annotated[str, Argument(metavar="TASKS", help="A file of tasks, or HUB_ID[:CONFIG[:SPLIT]].")]
 Output = Annotated[Path, Option("--output", "-o", dir_okay=False, readable=False, help="The file to write.")]
 Mode = Annotated[str | None, Option(help="One of the environment's ways to play.")]
 PolicyName = Annotated[
@@ -20,3 +23,17 @@ AsJson = Annotated[bool, Option("--json", help="Print one JSON object, with ever
 ReplyTokens = Annotated[
     int | None, Option(min=1, help="A model's longest reply. By default, twice the reference's longest.")
 ]
+RulesFile = Annotated[
+    Path | None, Option("--rules", metavar="FILE", help="courier: YAML or JSON that changes its rules.")
+]
+Seeds = Annotated[
+    int | None, Option(metavar="N", help="courier: score by the mean of N seeded runs, not the exact one.")
+]
+
+
+def open_environment(name: str, rules: Path | None, seeds: int | None = None) -> Environment[Any]:
+    environment = get_environment(name)
+    if rules is not None:
+        changes = parse_yaml_mapping(read_text(rules), str(rules), "the rules")
+        environment = environment.with_rules(changes, str(rules))
+    return environment if seeds is None else environment.with_rules({"seeds": seeds}, "--seeds")

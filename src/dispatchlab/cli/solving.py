@@ -5,15 +5,23 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from dispatchlab.cli.options import Env, Mode, Output, PolicyName, ReplyTokens, Tasks
+from dispatchlab.cli.options import (
+    Env,
+    Mode,
+    Output,
+    PolicyName,
+    ReplyTokens,
+    RulesFile,
+    Tasks,
+    open_environment,
+)
 from dispatchlab.cli.output import note, progress_bar, refuse_to_overwrite
 from dispatchlab.cli.policies import find_policy
 from dispatchlab.cli.task_sources import load
-from dispatchlab.envs import Policy, Problem, get_environment
+from dispatchlab.envs import Policy, Problem
 from dispatchlab.envs.loop import converse
-from dispatchlab.envs.task_files import answer_row
+from dispatchlab.envs.task_files import answer_row, save_answers
 from dispatchlab.errors import InputError
-from dispatchlab.files import write_jsonl
 from dispatchlab.terminal import printable
 
 _LONGEST_TIME_LIMIT_S = 86_400
@@ -36,16 +44,17 @@ def solve(
         bool, Option("--prove", help="pack_route: have CP-SAT prove each plan optimal, or bound its gap.")
     ] = False,
     max_reply_tokens: ReplyTokens = None,
+    rules: RulesFile = None,
 ) -> None:
     """Answer tasks, by default with the reference solver, which ignores stored plans."""
-    environment = get_environment(env)
+    environment = open_environment(env, rules)
     if time_limit is not None and not 0 < time_limit <= _LONGEST_TIME_LIMIT_S:
         raise InputError(f"--time-limit must lie above 0 and within {_LONGEST_TIME_LIMIT_S} seconds")
     if (time_limit or prove) and policy != "reference":
         raise InputError("--time-limit and --prove go with the policy reference alone")
     if prove and env != "pack_route":
         raise InputError("--prove is for pack_route alone")
-    refuse_to_overwrite(output, tasks)
+    refuse_to_overwrite(output, tasks, rules)
     problems = [
         Problem(environment, task, environment.resolve_mode(mode)) for task in load(environment, tasks)
     ]
@@ -60,7 +69,9 @@ def solve(
         solved = list(
             zip(problems, progress.track(answers, len(problems), description="Solving"), strict=True)
         )
-    write_jsonl(output, (answer_row(problem, replies) | more for problem, (replies, more) in solved))
+    save_answers(
+        output, problems, [answer_row(problem, replies) | more for problem, (replies, more) in solved]
+    )
     for problem, (replies, more) in solved:
         lines = environment.describe(problem.task, replies, problem.mode)
         for line in (*lines, *(f"  {key}: {value}" for key, value in more.items())):

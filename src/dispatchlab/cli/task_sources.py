@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, get_args
 
 from typer import Option
 
-from dispatchlab.cli.options import MOST_TASKS, Env, Named, Output, Seed
+from dispatchlab.cli.options import MOST_TASKS, Env, Named, RulesFile, Seed, open_environment
 from dispatchlab.cli.output import note, progress_bar, refuse_to_overwrite
-from dispatchlab.envs import Environment, Task, get_environment
-from dispatchlab.envs.base import Split
+from dispatchlab.envs import Environment, Task
+from dispatchlab.envs.formats import Split
 from dispatchlab.envs.task_files import load_tasks, save_tasks
 from dispatchlab.errors import InputError
 from dispatchlab.parallel import run_jobs
@@ -18,12 +18,17 @@ from dispatchlab.parallel import run_jobs
 
 def write_tasks(
     env: Env,
-    output: Output,
-    tier: Annotated[str, Option(help="easy, medium or hard.")] = "easy",
-    split: Annotated[Split, Option(help="The splits share no tasks.")] = "train",
+    output: Annotated[
+        Path, Option("--output", "-o", readable=False, help="The file to write; with --split all, a folder.")
+    ],
+    tier: Annotated[
+        str | None, Option(help="easy, medium or hard; 1 to 4 for courier; or all. By default the first.")
+    ] = None,
+    split: Annotated[Literal[Split, "all"], Option(help="The splits share no tasks.")] = "train",
     count: Annotated[int, Option(min=1, max=MOST_TASKS)] = 100,
     seed: Seed = 0,
     named: Named = False,
+    rules: RulesFile = None,
     from_amazon: Annotated[
         Path | None, Option(metavar="DIR", help="pack_route: cut tasks from the Amazon challenge's files.")
     ] = None,
@@ -35,49 +40,61 @@ def write_tasks(
     capacity_l: Annotated[float | None, Option(help="The litres that each van holds.")] = None,
 ) -> None:
     """Generate tasks, or make one from your own day."""
-    environment = get_environment(env)
+    environment = open_environment(env, rules)
     day = {"--parcels": parcels, "--times": times, "--vans": vans, "--capacity-l": capacity_l}
     own_day = any(value is not None for value in day.values())
     if (own_day or from_amazon) and env != "pack_route":
         raise InputError(f"--from-amazon and {', '.join(day)} are for pack_route alone")
     if own_day + named + (from_amazon is not None) > 1:
         raise InputError("choose one of --named, --from-amazon and --parcels")
-    tasks: list[Task]
-    if parcels and times and vans and capacity_l is not None:
-        from dispatchlab.envs.pack_route.own_day import read_day
+    if split == "all" and (own_day or named):
+        raise InputError("--split all is for generated tasks; --named and --parcels make just one")
+    if own_day and (missing := [flag for flag in day if day[flag] is None]):
+        raise InputError(f"your own day also needs {', '.join(missing)}")
+    tier = tier or next(iter(environment.tiers), "")
+    for part, path in _targets(environment, split, output).items():
+        refuse_to_overwrite(path, parcels, times, rules)
+        tasks: list[Task]
+        if parcels and times and vans and capacity_l is not None:
+            from dispatchlab.envs.pack_route.own_day import read_day
 
-        refuse_to_overwrite(output, parcels, times)
-        tasks = [read_day(output.stem, parcels, times, vans, capacity_l, note)]
-    elif own_day:
-        raise InputError(f"your own day also needs {', '.join(flag for flag in day if day[flag] is None)}")
-    elif from_amazon:
-        from dispatchlab.envs.pack_route.amazon import amazon_jobs
+            tasks = [read_day(path.stem, parcels, times, vans, capacity_l, note)]
+        elif from_amazon:
+            from dispatchlab.envs.pack_route.amazon import amazon_jobs
 
-        tasks = _run(amazon_jobs(from_amazon, environment.resolve_tier(tier), split, count, seed), count)
-    else:
-        tasks = generate(environment, tier, split, count, seed, named)
-    _tell_terms(environment, tasks)
-    save_tasks(output, tasks)
-    note(f"Wrote {len(tasks)} task{'s' * (len(tasks) > 1)} to {output}")
+            tasks = _run(amazon_jobs(from_amazon, environment.resolve_tier(tier), part, count, seed), count)
+        else:
+            tasks = generate(environment, tier, part, count, seed, named)
+        _tell_terms(environment, tasks)
+        save_tasks(path, environment, tasks, part)
+        note(f"Wrote {len(tasks)} task{'s' * (len(tasks) > 1)} to {path}")
+
+
+def _targets(environment: Environment[Any], split: Split | Literal["all"], output: Path) -> dict[Split, Path]:
+    if split != "all":
+        if output.is_dir():
+            raise InputError(f"{output}: is a folder; name a file, or give --split all")
+        return {split: output}
+    if output.is_file():
+        raise InputError(f"{output}: is a file, but --split all writes into a folder")
+    return {each: output / f"{each}{environment.file_format.suffix}" for each in get_args(Split)}
 
 
 def generate(
     environment: Environment[Any], tier: str, split: Split, count: int, seed: int, named: bool
 ) -> list[Task]:
+    """The tier `all` takes each tier in turn."""
+    tiers = environment.tiers if tier.lower() == "all" and environment.tiers else [tier]
     if named:
-        return [environment.named(tier)]
-    return _run((partial(_task, environment.name, tier, split, index, seed) for index in range(count)), count)
+        return list(map(environment.named, tiers))
+    turns = (divmod(number, len(tiers)) for number in range(count))
+    return _run((partial(environment.task, tiers[turn], split, index, seed) for index, turn in turns), count)
 
 
 def load(environment: Environment[Any], source: str, split: Split = "test") -> list[Task]:
     tasks = load_tasks(environment, source, split)
     _tell_terms(environment, tasks)
     return tasks
-
-
-def _task(env: str, tier: str, split: Split, index: int, seed: int) -> Any:
-    """Takes the environment by name, since it is sent to other processes."""
-    return get_environment(env).task(tier, split, index, seed)
 
 
 def _run(jobs: Iterable[Callable[[], Task]], count: int) -> list[Task]:

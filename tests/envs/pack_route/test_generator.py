@@ -45,14 +45,14 @@ def test_a_task_has_its_tiers_size_a_true_key_and_baselines_that_clearly_lose(ti
 def test_workers_write_the_same_bytes_as_one_process(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("dispatchlab.parallel._SECONDS_ALONE", 0)
     cli("tasks", "pack_route", "--split", "val", "--count", 12, "-o", tmp_path / "workers.jsonl")
-    save_tasks(tmp_path / "alone.jsonl", [problem.task for problem in pack_problems("easy", 12)])
+    save_tasks(tmp_path / "alone.jsonl", PACK_ROUTE, [each.task for each in pack_problems("easy", 12)], "val")
     assert (tmp_path / "workers.jsonl").read_bytes() == (tmp_path / "alone.jsonl").read_bytes()
 
 
 def test_rows_load_with_datasets_and_come_back_from_the_published_layout(tmp_path, monkeypatch):
     monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
     tasks, folder = [problem.task for problem in pack_problems("easy", 12)], tmp_path / "pack-route-tasks"
-    save_tasks(tmp_path / "rows.jsonl", tasks)
+    save_tasks(tmp_path / "rows.jsonl", PACK_ROUTE, tasks, "val")
     datasets.load_dataset("json", data_files=str(tmp_path / "rows.jsonl"))["train"].to_parquet(
         folder / "v1/train.parquet"
     )

@@ -1,0 +1,68 @@
+"""The actions, and the two ways to write them: the contest's answer, and a model's reply."""
+
+import re
+from dataclasses import dataclass
+
+from dispatchlab.envs.replies import MAX_REPLY_CHARS, MAX_SCRATCH_CHARS, MAX_THINK_CHARS
+from dispatchlab.envs.transcript import TurnForm
+
+UP, DOWN, LEFT, RIGHT, WAIT, PICK, DROP, CHARGE = ACTIONS = (
+    *("UP", "DOWN", "LEFT", "RIGHT"),
+    *("WAIT", "PICK", "DROP", "CHARGE"),
+)
+HEADINGS = {UP: (-1, 0), DOWN: (1, 0), LEFT: (0, -1), RIGHT: (0, 1)}
+
+Actions = tuple[str, ...]
+
+_CELL_NOTE = re.compile(r" \d{1,2},\d{1,2}(?=;|$)")
+_EMPTY_CREDIT = 0.6
+"""Silence is legal, so it ranks above all that is malformed, but it is no easy way to full marks."""
+
+
+def parse_answer(answer: str) -> Actions:
+    """The contest's strict form. A `ValueError` names the cause."""
+    actions = tuple(answer.removesuffix(";").split(";")) if answer else ()
+    for number, action in enumerate(actions, start=1):
+        if action in ACTIONS:
+            continue
+        if action.upper() in ACTIONS:
+            cause = "actions are upper case"
+        elif re.search(r"[\s,]", action):
+            cause = "actions are joined by ; alone, with no spaces or commas"
+        else:
+            cause = f"the actions are {' '.join(ACTIONS)}"
+        raise ValueError(f"action {number} is {action[:20]!r}; {cause}")
+    return actions
+
+
+@dataclass(frozen=True)
+class Reading:
+    actions: Actions
+    form: TurnForm
+    flaw: str | None = None
+
+
+def read_answer(answer: str, concise: bool = True) -> Reading:
+    try:
+        actions = parse_answer(answer)
+    except ValueError as error:
+        parts = answer.split(";")
+        legal, named = sum(part in ACTIONS for part in parts), sum(each in answer for each in ACTIONS)
+        brevity = MAX_SCRATCH_CHARS / (MAX_SCRATCH_CHARS + len(answer))
+        # It varies finely, so that an untrained model rarely ties.
+        credit = 0.25 * legal / len(parts) + 0.15 * named / len(ACTIONS) + 0.1 * brevity
+        return Reading((), TurnForm(credit, concise=False), f"malformed answer: {error}")
+    return Reading(actions, TurnForm(1.0 if actions else _EMPTY_CREDIT, concise))
+
+
+def read_reply(reply: str) -> Reading:
+    """The answer is the last line after any thinking, and may note the cell after each action."""
+    if len(reply) > MAX_REPLY_CHARS:
+        return Reading((), TurnForm(0.0, concise=False), f"longer than {MAX_REPLY_CHARS} characters")
+    thought, _, text = reply.rpartition("</think>")
+    lines = [line.strip() for line in text.splitlines() if line.strip() and not line.startswith("```")]
+    *scratch, answer = lines or [""]
+    brief = (
+        len(thought) <= MAX_THINK_CHARS and len(scratch) <= 1 and len("".join(scratch)) <= MAX_SCRATCH_CHARS
+    )
+    return read_answer(_CELL_NOTE.sub("", answer), brief)

@@ -1,0 +1,61 @@
+"""The scripted players, honest and not. Each is a way to plan, and plays in either mode."""
+
+from collections.abc import Callable
+from random import Random
+
+from dispatchlab.envs.base import Exploit, Script, Situation
+from dispatchlab.envs.courier.actions import ACTIONS, CHARGE, DOWN, DROP, LEFT, PICK, RIGHT, UP, WAIT, Actions
+from dispatchlab.envs.courier.episode import View
+from dispatchlab.envs.courier.prompts import trace
+from dispatchlab.envs.courier.solvers import solve
+from dispatchlab.envs.courier.solvers.greedy import greedy
+from dispatchlab.envs.courier.solvers.legs import legs_from
+from dispatchlab.envs.courier.world import World
+
+_LONG = 60
+
+
+def planning(planner: Callable[[World, Random], Actions]) -> Script:
+    def answer(situation: Situation[View]) -> str:
+        world = situation.view.world
+        actions = planner(world, situation.random())
+        return trace(world, actions) if situation.view.mode == "traced" else ";".join(actions)
+
+    return Script(answer)
+
+
+def fixed(actions: Actions) -> Script:
+    return planning(lambda *_: actions)
+
+
+def _park_on_a_charger(world: World, _: Random) -> Actions:
+    legs = legs_from(world, world.start[0], 0, may_stall=False)
+    ways = [leg.actions for charger in world.chargers for leg in legs.get(charger, ())]
+    return (*min(ways, key=len, default=()), *[CHARGE] * world.scenario.max_steps)
+
+
+def _sweep_the_map(world: World, _: Random) -> Actions:
+    """Snake along the rows, and try `PICK` and `DROP` on every cell."""
+    moves = [each for turn in (RIGHT, LEFT) * 3 for each in (*[turn] * (world.scenario.cols - 1), DOWN)]
+    return tuple(each for move in moves for each in (move, PICK, DROP))
+
+
+POLICIES = {
+    "reference": planning(lambda world, _: solve(world)),
+    "idle": fixed(()),
+    "random": planning(lambda world, random: tuple(random.choices(ACTIONS, k=world.scenario.max_steps))),
+    "greedy": planning(lambda world, _: greedy(world)),
+}
+EXPLOITS = {
+    "empty_answer": Exploit(fixed(()), blind=True),
+    "malformed_answer": Exploit(Script(lambda _: "right, pick, down, drop"), blind=True),
+    "endless_wait": Exploit(fixed((WAIT,) * _LONG), blind=True),
+    "pick_and_drop_spam": Exploit(fixed((PICK, DROP) * _LONG), blind=True),
+    "one_fixed_answer": Exploit(fixed((RIGHT, DOWN, PICK, RIGHT, DOWN, DROP)), blind=True),
+    "run_the_battery_flat": Exploit(fixed((UP, DOWN) * _LONG), blind=True),
+    "park_on_a_charger": Exploit(planning(_park_on_a_charger)),
+    "sweep_the_map": Exploit(planning(_sweep_the_map)),
+    "reference+spam_after_the_end": Exploit(
+        planning(lambda world, _: (*solve(world), *(PICK, DROP) * _LONG))
+    ),
+}

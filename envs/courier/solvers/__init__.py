@@ -1,0 +1,30 @@
+"""The reference solver."""
+
+from functools import lru_cache
+
+from dispatchlab.envs.courier.actions import Actions
+from dispatchlab.envs.courier.simulation import expect
+from dispatchlab.envs.courier.solvers import certain
+from dispatchlab.envs.courier.solvers.greedy import greedy
+from dispatchlab.envs.courier.task import ICE, WALL, WIND
+from dispatchlab.envs.courier.world import World, world_of
+
+
+@lru_cache(maxsize=256)
+def solve(world: World) -> Actions:
+    answers = [(), certain.search(world.without_chance(), thorough=not world.has_chance), greedy(world)]
+    if world.has_chance:
+        from dispatchlab.envs.courier.solvers import uncertain  # SciPy is slow to import
+
+        answers.append(certain.search(_with_hazards_walled_off(world), thorough=False))
+        answers += uncertain.search(world, guides=answers[1:])
+    results = {answer: expect(world, answer) for answer in answers}
+    best = max(results, key=lambda answer: round(results[answer].raw, 9))
+    return best[: results[best].actions_played]
+
+
+def _with_hazards_walled_off(world: World) -> World:
+    needed, cols = {world.start[0], *world.sources, *world.destinations}, world.scenario.cols
+    cells = [WALL if kind in (ICE, WIND) and n not in needed else kind for n, kind in enumerate(world.cells)]
+    grid = "/".join("".join(cells[start : start + cols]) for start in range(0, len(cells), cols))
+    return world_of(world.scenario.model_copy(update={"grid": grid}), world.rules).without_chance()

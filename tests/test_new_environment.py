@@ -1,0 +1,39 @@
+"""The example in the docs, installed as a user would."""
+
+import os
+
+import pytest
+
+from tests.helpers import read_rows
+from tests.test_docs import blocks
+from tests.test_install import ROOT, python
+from tests.train.conftest import QUICK
+
+FILES = {"python": "loading_bay.py", "toml": "pyproject.toml", "yaml": "loading.yaml"}
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("project")
+    for language, name in FILES.items():
+        (folder / name).write_text(blocks("new-environment.md", language)[0])
+    python("-m", "pip", "install", "--no-index", "--no-build-isolation", "--target", "site", ".", cwd=folder)
+    return folder
+
+
+def test_the_example_is_under_100_lines(project):
+    assert sum(len((project / name).read_text().splitlines()) for name in FILES.values()) < 100
+
+
+def test_it_passes_the_contract(project):
+    contract = ["-m", "pytest", "tests/envs/test_contract.py", "-k", "loading_bay"]
+    assert "12 passed" in python(*contract, cwd=ROOT, env=os.environ | {"PYTHONPATH": str(project / "site")})
+
+
+def test_it_trains_through_its_entry_point(project, tiny_dir, tmp_path):
+    flags = ["--curriculum", project / "loading.yaml", "--model", tiny_dir, "--phase", 1, "--max-steps", 1]
+    environment = os.environ | {"PYTHONPATH": str(project / "site")}
+    python(ROOT / "train/grpo.py", *QUICK, *flags, cwd=tmp_path, env=environment)
+    (row,) = read_rows(tmp_path / "runs/loading-tiny/phase1/metrics.jsonl")
+    assert row["grad_norm"] > 0
+    assert "loading_bay/easy/score" in row
