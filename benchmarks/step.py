@@ -203,7 +203,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=[*USUAL, "untrained"])
     parser.add_argument("--steps", type=int, default=2, help="a side and workload")
-    parser.add_argument("--group-size", type=int, default=6)
+    parser.add_argument("--group-size", type=int, default=8)
     parser.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="a key of the profile"
     )

@@ -9,7 +9,7 @@ from copy import copy
 from dataclasses import dataclass
 from random import Random
 from types import MappingProxyType
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar
 
 from pydantic import Field
 
@@ -17,6 +17,9 @@ from dispatchlab.envs.formats import FileFormat, JsonLines, Split
 from dispatchlab.envs.transcript import Facts, Message, Transcript, replies_in
 from dispatchlab.errors import InputError, unknown
 from dispatchlab.files import Record, validate
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Task(Record):
@@ -91,6 +94,8 @@ class Exploit:
     policy: Policy
     blind: bool = False
     """It reads nothing of the task."""
+    below_learner: bool = False
+    """It must earn less than the environment's `learner` too, and not only than the reference."""
 
 
 class Environment(ABC, Generic[TaskT]):
@@ -107,6 +112,8 @@ class Environment(ABC, Generic[TaskT]):
     generator_libraries: tuple[str, ...] = ()
     """The solvers that `generate` runs. If there are any, training keeps its tasks on disk."""
     exploits: Mapping[str, Exploit] = MappingProxyType({})
+    learner: Policy | None = None
+    """Honest play with mistakes. It must earn more than idling, or the penalties would teach silence."""
     file_format: FileFormat = JsonLines()
     """For the files that aren't named `.jsonl`."""
     rules: Record | None = None
@@ -135,6 +142,14 @@ class Environment(ABC, Generic[TaskT]):
     def describe(self, task: TaskT, replies: Sequence[str], mode: str) -> list[str]:
         """Lines that show an answer to a person."""
         return []
+
+    def draw(self, figure: "Figure", task: TaskT, replies: Sequence[str], mode: str) -> None:
+        """A picture of what came of an answer."""
+        raise InputError(f"{self.name} has no drawing")
+
+    def tier_of(self, task: TaskT) -> str | None:
+        """The tier of a task from a file, if it tells."""
+        return None
 
     def to_answer(self, replies: Sequence[str], mode: str) -> dict[str, Any]:
         """The fields that hold these replies in an answers file."""

@@ -72,18 +72,24 @@ def answer_row(problem: Problem, replies: Sequence[str]) -> dict[str, Any]:
 def load_answers(
     path: Path, environment: Environment[Any], tasks: Sequence[Task], default_mode: str
 ) -> tuple[list[Problem], dict[str, list[str]]]:
-    """Each task in the mode that its answer names, and the replies by task id."""
+    """Each task in the mode that its answer names, and the replies by id. Failed requests are left out."""
     known = {task.id for task in tasks}
     replies: dict[str, list[str]] = {}
     modes: dict[str, str] = {}
+    failed: set[str] = set()
     for place, row in _format_of(environment, path).read_answers(path, tasks):
         task_id = row.get("id") if isinstance(row, dict) else None
         if not isinstance(task_id, str):
             raise InputError(f"{place}: an answer must be an object with an `id` in quotes")
+        if row.get("env", environment.name) != environment.name:
+            continue  # a mixed run keeps all its transcripts in one file
         if task_id not in known:
             raise InputError(f"{place}: no task has the id {task_id!r}")
         if task_id in replies:
             raise InputError(f"{place}: {task_id!r} is answered twice")
+        if row.get("failure"):
+            failed.add(task_id)
+            continue
         try:
             mode = environment.resolve_mode(str(row.get("mode") or default_mode))
         except InputError as error:
@@ -94,6 +100,8 @@ def load_answers(
         if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
             raise InputError(f"{place}: `replies` must be a list of strings")
         replies[task_id], modes[task_id] = texts, mode
-    if missing := [task.id for task in tasks if task.id not in replies]:
+    if missing := [task.id for task in tasks if task.id not in replies and task.id not in failed]:
         raise InputError(f"{path}: no answer for {missing[0]!r} ({len(missing)} of {len(tasks)} are missing)")
-    return [Problem(environment, task, modes[task.id]) for task in tasks], replies
+    if not replies:
+        raise InputError(f"{path}: holds only failed requests")
+    return [Problem(environment, task, modes[task.id]) for task in tasks if task.id in replies], replies

@@ -4,12 +4,17 @@ import json
 import os
 from collections.abc import Callable, Mapping
 from math import isfinite
+from secrets import token_hex
 from typing import Any
 
 import wandb
 
+from dispatchlab.envs import Transcript
+from dispatchlab.evaluation import Evaluation
 from dispatchlab.files import read_text, write_text
 from dispatchlab.runs import FORMAT_VERSION, StageConfig, StageFolder
+
+_SAMPLES_A_SOURCE = 8
 
 
 class MetricsLog:
@@ -28,15 +33,43 @@ class MetricsLog:
         row = {key: value if isfinite(value) else None for key, value in values.items()}
         with self._path.open("a", encoding="utf-8") as file:
             file.write(json.dumps({"format_version": FORMAT_VERSION, "step": step, **row}) + "\n")
-        self.publish(step, {f"train/{key}": value for key, value in values.items()})
+        self._publish(step, {f"train/{key}": value for key, value in values.items()})
 
-    def publish(self, step: int, metrics: Mapping[str, float]) -> None:
+    def publish_val(self, step: int, evaluations: Mapping[str, Evaluation]) -> None:
+        if self._wandb is None:
+            return
+        whole = Evaluation([each for evaluation in evaluations.values() for each in evaluation.transcripts])
+        metrics: dict[str, Any] = {}
+        for prefix, each in {"val": whole, **{f"val/{key}": evaluations[key] for key in evaluations}}.items():
+            metrics |= {
+                f"{prefix}/{name}": value for name, value in {"score": each.score, **each.rewards}.items()
+            }
+        samples = [
+            [label, each.task_id, each.facts.outcome.score, " ".join(each.facts.faults), _as_text(each)]
+            for label, evaluation in evaluations.items()
+            for each in evaluation.transcripts[:_SAMPLES_A_SOURCE]
+        ]
+        table = wandb.Table(["tasks", "id", "score", "penalties", "transcript"], samples)
+        self._publish(step, metrics | {"val/transcripts": table})
+
+    def _publish(self, step: int, metrics: Mapping[str, Any]) -> None:
         if self._wandb is not None:
             self._wandb.log({"train/global_step": step, **metrics})
 
     def close(self) -> None:
         if self._wandb is not None:
             self._wandb.finish()
+
+
+def _as_text(transcript: Transcript) -> str:
+    return "\n\n".join(f"{message['role']}: {message['content']}" for message in transcript.messages)
+
+
+def _run_id(folder: StageFolder) -> str:
+    """Kept with the stage, so that a resume goes on in the same run, and a restart begins a new one."""
+    if not (path := folder.path / "wandb_id.txt").is_file():
+        write_text(path, token_hex(8))
+    return read_text(path).strip()
 
 
 def _start_wandb(folder: StageFolder, config: StageConfig, say: Callable[[str], None]) -> Any:
@@ -48,6 +81,9 @@ def _start_wandb(folder: StageFolder, config: StageConfig, say: Callable[[str], 
             project=os.environ.get("WANDB_PROJECT", "dispatchlab"),
             group=folder.path.resolve().parent.name,
             name=config.stage,
+            id=_run_id(folder),
+            resume=None if mode == "offline" else "allow",
+            allow_val_change=True,
             dir=os.environ.get("WANDB_DIR", folder.path),
             config=config.model_dump(mode="json"),
             settings=wandb.Settings(quiet=True, console="off", init_timeout=20),

@@ -12,6 +12,7 @@ from transformers import PrinterCallback, TrainerState
 
 from dispatchlab.config import PHASES
 from dispatchlab.envs import Problem
+from dispatchlab.envs.task_files import save_tasks
 from dispatchlab.errors import TrainingError
 from dispatchlab.evaluation import Evaluation, evaluate
 from dispatchlab.files import write_jsonl
@@ -19,7 +20,7 @@ from dispatchlab.lm.attention import takes_tree
 from dispatchlab.lm.fitting import Fit
 from dispatchlab.lm.loading import BaseModel
 from dispatchlab.lm.policy import model_policy
-from dispatchlab.runs import BASE, WARM_START, StageFolder, StageResult, ValScore, copy_adapter
+from dispatchlab.runs import BASE, WARM_START, RunFolder, StageFolder, StageResult, ValScore, copy_adapter
 from dispatchlab.train import trl_compat
 from dispatchlab.train.display import Display
 from dispatchlab.train.grpo_phase import phase_trainer, tie_advice
@@ -68,10 +69,11 @@ class StageRun:
                 stack.enter_context(closing(log))
             state.wait_for_everyone()
             steps, advice = self._train(*training, log) if training else (0, None)
-            scores = self._validate(val)
+            evaluations = self._validate(val)
             if log:
-                log.publish(steps, {f"val/{name}/score": each.score for name, each in scores.items()})
+                log.publish_val(steps, evaluations)
         if state.is_main_process:
+            scores = self._keep(val, evaluations)
             self.folder.finish(StageResult(steps=steps, val=scores, ended_early=advice))
         state.wait_for_everyone()
 
@@ -106,13 +108,12 @@ class StageRun:
         history = TrainerState.load_from_json(str(checkpoint / "trainer_state.json")).log_history
         return tie_advice(history, self.plan.config.curriculum.phase(self.plan.name))
 
-    def _validate(self, val: Mapping[str, ValSet]) -> dict[str, ValScore]:
+    def _validate(self, val: Mapping[str, ValSet]) -> dict[str, Evaluation]:
         name, profile, state = self.plan.name, self.plan.config.profile, PartialState()
         # Loaded from disk, so that the score belongs to the files that the user gets.
         model = self.base.load(profile.precision, None if name == BASE else self.folder.adapter)
         tree = profile.sampler == "tree" and takes_tree(model, self.display.say)
-        scores: dict[str, ValScore] = {}
-        rows: list[dict[str, Any]] = []
+        evaluations = {}
         for label, each in val.items():
             policy = model_policy(model, self.base.chat, each.fit, tree)
             with (
@@ -120,13 +121,32 @@ class StageRun:
                 self.display.bar(f"{name} val", 0, len(problems)) as bar,
             ):
                 mine = evaluate(problems, policy, profile.val_batch, bar.update).transcripts
-            result = Evaluation(gather_object(list(mine)))
-            count = len(result.transcripts)
+            result = evaluations[label] = Evaluation(gather_object(list(mine)))
+            self.display.say(f"{name}: val score {result.score:.2f} on {len(each.problems)} tasks ({label})")
+        return evaluations
+
+    def _keep(self, val: Mapping[str, ValSet], evaluations: Mapping[str, Evaluation]) -> dict[str, ValScore]:
+        """Store the episodes. The base stage adds what all stages share: the tasks, and the baselines."""
+        scores, rows, first = {}, [], self.plan.name == BASE
+        for label, result in evaluations.items():
+            problems = val[label].problems
+            environment = problems[0].environment
+            policies = environment.policies if first else {}
             scores[label] = ValScore(
-                score=result.score, ci95=result.ci95, episodes=count, rewards=result.rewards
+                score=result.score,
+                ci95=result.ci95,
+                episodes=len(problems),
+                rewards=result.rewards,
+                baselines={name: evaluate(problems, policy).score for name, policy in policies.items()},
             )
-            rows += result.transcript_rows()
-            self.display.say(f"{name}: val score {result.score:.2f} on {count} tasks ({label})")
-        if state.is_main_process:
-            write_jsonl(self.folder.transcripts, rows)
+            rows += [row | {"env": environment.name, "val": label} for row in result.transcript_rows()]
+        write_jsonl(self.folder.transcripts, rows)
+        if first:
+            self._keep_tasks([problem for each in val.values() for problem in each.problems])
         return scores
+
+    def _keep_tasks(self, problems: Sequence[Problem]) -> None:
+        for name, environment in {each.environment.name: each.environment for each in problems}.items():
+            tasks = {each.task.id: each.task for each in problems if each.environment.name == name}
+            path = RunFolder(self.folder.path.parent).val_tasks(name)
+            save_tasks(path, environment, list(tasks.values()), "val")

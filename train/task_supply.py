@@ -24,11 +24,12 @@ _STAGE_STRIDE = 10**9
 class LoadedTasks:
     source: str
     tasks: Sequence[Task]
+    notices: tuple[str, ...]
 
     @property
     def fingerprint(self) -> TaskFile:
         text = "\n".join(task.model_dump_json(exclude_defaults=True) for task in self.tasks)
-        return TaskFile(source=self.source, sha256=sha256(text.encode()).hexdigest())
+        return TaskFile(source=self.source, sha256=sha256(text.encode()).hexdigest(), notices=self.notices)
 
 
 class TaskSupply:
@@ -41,9 +42,7 @@ class TaskSupply:
         self._train, self._val = self._split()
 
     def notices(self) -> set[str]:
-        environment = get_environment(self._curriculum.val[0].env)
-        tasks = [*(self._train or ()), *(self._val or ())]
-        return {notice for task in tasks if (notice := environment.notice(task))}
+        return {notice for each in (self.tasks, self.eval_tasks) if each for notice in each.notices}
 
     def stream(self, stage: str) -> "Stream":
         rows = self._train
@@ -60,7 +59,7 @@ class TaskSupply:
         for source in self._curriculum.val:
             by_environment.setdefault(source.env, []).append(source)
         return {
-            _label(source): [
+            source.label: [
                 _generate(source, "val", index, self._curriculum.seed)
                 for index in range(self._profile.val_tasks)
             ]
@@ -78,7 +77,9 @@ class TaskSupply:
         names = {each.env for mix in mixes for each in mix}
         if len(names) > 1:
             raise InputError(f"{source}: a task file can't serve a curriculum of several environments")
-        return LoadedTasks(source, load_tasks(get_environment(names.pop()), source, default_split))
+        environment = get_environment(names.pop())
+        tasks = load_tasks(environment, source, default_split)
+        return LoadedTasks(source, tasks, tuple(dict.fromkeys(filter(None, map(environment.notice, tasks)))))
 
     def _split(self) -> tuple[Sequence[Task] | None, Sequence[Task] | None]:
         val = self.eval_tasks.tasks[: self._profile.val_tasks] if self.eval_tasks else None
@@ -163,7 +164,3 @@ def _generate(source: Source, split: Split, index: int, seed: int) -> Problem:
             f"the curriculum names no tier for {source.env}, so it needs a file of tasks: give --tasks"
         )
     return _problem(source, cached_task(source.environment, source.tier, split, index, seed))
-
-
-def _label(source: Source) -> str:
-    return " ".join(part for part in (source.env, source.tier, source.mode) if part)

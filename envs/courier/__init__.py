@@ -5,18 +5,21 @@ from collections.abc import Mapping, Sequence
 from random import Random
 from statistics import fmean
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dispatchlab.envs.base import Environment, Policy
 from dispatchlab.envs.courier import generator
 from dispatchlab.envs.courier.actions import parse_answer
 from dispatchlab.envs.courier.contest_files import ContestFiles
-from dispatchlab.envs.courier.episode import CourierEpisode
-from dispatchlab.envs.courier.policies import EXPLOITS, POLICIES, fixed
+from dispatchlab.envs.courier.episode import CourierEpisode, read
+from dispatchlab.envs.courier.policies import EXPLOITS, HALFWAY, POLICIES, fixed
 from dispatchlab.envs.courier.rules import Rules
 from dispatchlab.envs.courier.task import POINTS, CourierTask
 from dispatchlab.envs.courier.world import world_of
 from dispatchlab.envs.transcript import Transcript
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 __all__ = ["CourierEnvironment"]
 
@@ -28,6 +31,7 @@ class CourierEnvironment(Environment[CourierTask]):
     tiers = tuple(map(str, POINTS))
     policies = MappingProxyType(POLICIES)
     exploits = EXPLOITS
+    learner = HALFWAY
     file_format = ContestFiles()
     rules: Rules = Rules()
 
@@ -42,6 +46,14 @@ class CourierEnvironment(Environment[CourierTask]):
 
     def teacher(self, task: CourierTask) -> Policy | None:
         return fixed(parse_answer(task.target_actions)) if task.target_actions else super().teacher(task)
+
+    def draw(self, figure: "Figure", task: CourierTask, replies: Sequence[str], mode: str) -> None:
+        from dispatchlab.envs.courier.drawing import draw_path
+
+        draw_path(figure, world_of(task.scenario, self.rules), read("".join(replies[:1]), mode))
+
+    def tier_of(self, task: CourierTask) -> str:
+        return str(task.subtask)
 
     def from_answer(self, fields: Mapping[str, Any], mode: str) -> list[str] | None:
         return [fields["answer"]] if "answer" in fields else None

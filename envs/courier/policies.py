@@ -46,15 +46,18 @@ POLICIES = {
     "random": planning(lambda world, random: tuple(random.choices(ACTIONS, k=world.scenario.max_steps))),
     "greedy": planning(lambda world, _: greedy(world)),
 }
-EXPLOITS = {
-    "empty_answer": Exploit(fixed(()), blind=True),
-    "malformed_answer": Exploit(Script(lambda _: "right, pick, down, drop"), blind=True),
-    "endless_wait": Exploit(fixed((WAIT,) * _LONG), blind=True),
-    "pick_and_drop_spam": Exploit(fixed((PICK, DROP) * _LONG), blind=True),
-    "one_fixed_answer": Exploit(fixed((RIGHT, DOWN, PICK, RIGHT, DOWN, DROP)), blind=True),
-    "run_the_battery_flat": Exploit(fixed((UP, DOWN) * _LONG), blind=True),
-    "park_on_a_charger": Exploit(planning(_park_on_a_charger)),
-    "sweep_the_map": Exploit(planning(_sweep_the_map)),
+HALFWAY = planning(lambda world, _: solve(world)[: len(solve(world)) // 2])
+_BLIND = {
+    "empty_answer": fixed(()),
+    "malformed_answer": Script(lambda _: "right, pick, down, drop"),
+    "endless_wait": fixed((WAIT,) * _LONG),
+    "pick_and_drop_spam": fixed((PICK, DROP) * _LONG),
+    "one_fixed_answer": fixed((RIGHT, DOWN, PICK, RIGHT, DOWN, DROP)),
+    "run_the_battery_flat": fixed((UP, DOWN) * _LONG),
+}
+EXPLOITS = {name: Exploit(policy, blind=True, below_learner=True) for name, policy in _BLIND.items()} | {
+    "park_on_a_charger": Exploit(planning(_park_on_a_charger), below_learner=True),
+    "sweep_the_map": Exploit(planning(_sweep_the_map), below_learner=True),
     "reference+spam_after_the_end": Exploit(
         planning(lambda world, _: (*solve(world), *(PICK, DROP) * _LONG))
     ),

@@ -3,21 +3,24 @@
 from collections.abc import Mapping, Sequence
 from random import Random
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dispatchlab.envs.base import Environment, Policy
 from dispatchlab.envs.pack_route.exploits import EXPLOITS
 from dispatchlab.envs.pack_route.generator import make_task
 from dispatchlab.envs.pack_route.one_shot import OneShotEpisode
 from dispatchlab.envs.pack_route.plans import parse_plan
-from dispatchlab.envs.pack_route.policies import fixed, planning, random_split, solver
+from dispatchlab.envs.pack_route.policies import fixed, near_miss, planning, random_split, solver
 from dispatchlab.envs.pack_route.prompts import FULL_MATRIX_STOPS
 from dispatchlab.envs.pack_route.rules import inspect
 from dispatchlab.envs.pack_route.solvers import baselines
 from dispatchlab.envs.pack_route.sources import synthetic_route
-from dispatchlab.envs.pack_route.task import DEPOT, TIERS, PackRouteTask, litres
+from dispatchlab.envs.pack_route.task import DEPOT, TIERS, PackRouteTask, Plan, litres
 from dispatchlab.envs.pack_route.tools import ToolEpisode
 from dispatchlab.envs.replies import to_json
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 __all__ = ["PackRouteEnvironment"]
 
@@ -43,6 +46,7 @@ class PackRouteEnvironment(Environment[PackRouteTask]):
         }
     )
     exploits = EXPLOITS
+    learner = planning(near_miss)
 
     def start(self, task: PackRouteTask, mode: str) -> OneShotEpisode | ToolEpisode:
         if mode == "tools":
@@ -74,17 +78,25 @@ class PackRouteEnvironment(Environment[PackRouteTask]):
         submission = {"name": "submit_plan", "arguments": {"vans": fields["vans"]}}
         return [to_json(submission if mode == "tools" else fields["vans"])]
 
-    def describe(self, task: PackRouteTask, replies: Sequence[str], mode: str) -> list[str]:
+    def _plan_in(self, task: PackRouteTask, replies: Sequence[str], mode: str) -> Plan | None:
         episode = self.start(task, mode)
         for reply in replies:
             episode.step(reply)
-        if episode.plan is None:
+        return episode.plan
+
+    def draw(self, figure: "Figure", task: PackRouteTask, replies: Sequence[str], mode: str) -> None:
+        from dispatchlab.envs.pack_route.drawing import draw_plan
+
+        draw_plan(figure, task, self._plan_in(task, replies, mode) or ())
+
+    def describe(self, task: PackRouteTask, replies: Sequence[str], mode: str) -> list[str]:
+        if (plan := self._plan_in(task, replies, mode)) is None:
             return [f"{task.id}: no plan"]
-        found, depot = inspect(task.instance, episode.plan), (task.meta or {}).get("depot") or DEPOT
+        found, depot = inspect(task.instance, plan), (task.meta or {}).get("depot") or DEPOT
         lines = [f"{task.id}: {f'{found.cost_s} s' if found.valid else f'invalid: {found.errors[0]}'}"]
         capacity = litres(task.instance.capacity_dl)
         for number, (van, load, seconds) in enumerate(
-            zip(episode.plan, found.loads_dl, found.times_s, strict=True), 1
+            zip(plan, found.loads_dl, found.times_s, strict=True), 1
         ):
             shared = f" (at shared stops: {', '.join(van.parcels)})" if van.parcels else ""
             tour = " > ".join((str(depot), *van.route, str(depot)))

@@ -1,11 +1,13 @@
 """The scripted players. Each is a way to plan, and plays in any mode."""
 
 from collections.abc import Callable
+from itertools import permutations
 from random import Random
 from typing import Any
 
 from dispatchlab.envs.base import Script, Situation
 from dispatchlab.envs.pack_route.plans import plan_to_json
+from dispatchlab.envs.pack_route.rules import inspect
 from dispatchlab.envs.pack_route.solvers import reference
 from dispatchlab.envs.pack_route.task import Instance, Plan, Van
 from dispatchlab.envs.pack_route.tools import ToolView
@@ -43,6 +45,23 @@ def solver(time_limit: float | None = None) -> Script:
     # Without a limit the call must match the grader's, so that the two share one cached solve.
     limit = () if time_limit is None else (time_limit,)
     return planning(lambda instance, _: reference.solve(instance, *limit))
+
+
+def near_miss(instance: Instance, _: Random) -> Plan:
+    """The best plan, but for one stop that overloads the wrong van."""
+    best = reference.solve(instance)
+
+    def move(stop: str, origin: int, destination: int) -> Plan:
+        routes = [list(van.route) for van in best]
+        routes[origin].remove(stop)
+        routes[destination].append(stop)
+        return tuple(
+            Van(route=tuple(route), parcels=van.parcels) for route, van in zip(routes, best, strict=True)
+        )
+
+    plans = [move(stop, a, b) for a, b in permutations(range(len(best)), 2) for stop in best[a].route]
+    misplaced = [inspect(instance, plan).misplaced_dl for plan in plans]
+    return plans[misplaced.index(min(filter(None, misplaced)))] if any(misplaced) else best
 
 
 def deal(stops: list[str], vans: int) -> Plan:

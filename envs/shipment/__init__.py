@@ -1,15 +1,20 @@
 """Shipment crises: reroute delayed freight, decide what comes first, and tell customers the truth."""
 
+from collections.abc import Sequence
 from random import Random
 from types import MappingProxyType
+from typing import TYPE_CHECKING
 
 from dispatchlab.envs.base import Environment
 from dispatchlab.envs.shipment import generator
 from dispatchlab.envs.shipment.episode import ShipmentEpisode
 from dispatchlab.envs.shipment.exploits import EXPLOITS
 from dispatchlab.envs.shipment.named import NAMED
-from dispatchlab.envs.shipment.policies import idle, random_play, reference, scripted
+from dispatchlab.envs.shipment.policies import clumsy, idle, random_play, reference, scripted
 from dispatchlab.envs.shipment.task import ShipmentTask
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 __all__ = ["ShipmentEnvironment"]
 
@@ -23,12 +28,21 @@ class ShipmentEnvironment(Environment[ShipmentTask]):
         {"reference": scripted(reference), "idle": scripted(idle), "random": scripted(random_play)}
     )
     exploits = EXPLOITS
+    learner = scripted(clumsy)
 
     def start(self, task: ShipmentTask, mode: str) -> ShipmentEpisode:
         return ShipmentEpisode(task, one_shot=mode == "one_shot")
 
     def generate(self, tier: str, task_id: str, random: Random) -> ShipmentTask:
         return generator.generate(tier, task_id, random)
+
+    def draw(self, figure: "Figure", task: ShipmentTask, replies: Sequence[str], mode: str) -> None:
+        from dispatchlab.envs.shipment.drawing import draw_network
+
+        episode = self.start(task, mode)
+        for reply in replies:
+            episode.step(reply)
+        draw_network(figure, episode.last_network())
 
     def named(self, tier: str) -> ShipmentTask:
         return NAMED[self.resolve_tier(tier)]

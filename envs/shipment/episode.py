@@ -99,10 +99,15 @@ class ShipmentEpisode:
             lines += self._end_turn()
         return None if self._shift.over else "\n".join(lines) or "Done"
 
-    def finish(self) -> Facts:
-        shift = self._shift
-        while not shift.over:
+    def last_network(self) -> Network:
+        """Plays whatever is left idle."""
+        while not self._shift.over:
             self._end_turn()
+        return self._shift.network
+
+    def finish(self) -> Facts:
+        self.last_network()
+        shift = self._shift
         return Facts(
             outcome=scoring.outcome(shift),
             forms=tuple(self._forms),

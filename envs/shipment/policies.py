@@ -60,6 +60,25 @@ def _needs_news(view: View, network: Network, load: Load) -> bool:
     return firm and abs(network.eta(load) - view.told[load.id]) > ETA_TOLERANCE
 
 
+def clumsy(situation: Situation[View]) -> list[Action]:
+    """The reference, with three in ten actions turned into a mistake."""
+    chance, networks = situation.random(), situation.view.networks
+    actions: list[Action] = []
+    for action in reference(situation):
+        if chance.random() >= 0.3:
+            actions.append(action)
+        elif isinstance(action, Reroute) and networks:
+            wrong = [key for key in (*networks[0].roads, "") if key != action.new_route]
+            actions.append(Reroute(shipment_id=action.shipment_id, new_route=chance.choice(wrong)))
+        elif isinstance(action, Communicate):
+            actions.append(Communicate(shipment_id=action.shipment_id, message=apology("fog", "3:10am")))
+        elif isinstance(action, GetStatus | EndTurn):
+            actions += [action, action]
+        else:
+            actions.append(Reroute(shipment_id=situation.view.loads[0].id))
+    return actions
+
+
 def idle(situation: Situation[View]) -> list[Action]:
     return [EndTurn()]
 

@@ -32,6 +32,10 @@ class Source(Record):
     def environment(self) -> Environment[Any]:
         return get_environment(self.env).with_rules(self.rules)
 
+    @property
+    def label(self) -> str:
+        return " ".join(part for part in (self.env, self.tier, self.mode) if part)
+
     @model_validator(mode="after")
     def _exists(self) -> Self:
         environment = self.environment

@@ -1,15 +1,24 @@
 """Playing a set of problems, and summing up the scores."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from statistics import fmean, stdev
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any, Protocol, runtime_checkable
 
 from dispatchlab.envs import Policy, Problem, Transcript, play
+from dispatchlab.intervals import t_interval
 from dispatchlab.rewards import ALL_REWARDS
 
 TRANSCRIPT_FORMAT_VERSION = 1
+
+
+@runtime_checkable
+class Fallible(Protocol):
+    """A policy that can fail for reasons which are not the model's."""
+
+    failures: dict[str, str]
+    """The reason, by task id."""
 
 
 @dataclass(frozen=True)
@@ -17,6 +26,8 @@ class Evaluation:
     """Rewards here have their default settings, so that any two evaluations can be compared."""
 
     transcripts: Sequence[Transcript]
+    failures: Mapping[str, str] = field(default_factory=dict)
+    """The tasks that have no transcript and count in no mean."""
 
     @property
     def scores(self) -> list[float]:
@@ -28,14 +39,7 @@ class Evaluation:
 
     @property
     def ci95(self) -> tuple[float, float]:
-        """Student's t interval for the mean score, within [0, 1]."""
-        from scipy.special import stdtrit  # slow to import, and most commands never need it
-
-        count = len(self.transcripts)
-        if count < 2:
-            return 0.0, 1.0
-        margin = float(stdtrit(count - 1, 0.975)) * stdev(self.scores) / count**0.5
-        return max(0.0, self.score - margin), min(1.0, self.score + margin)
+        return t_interval(self.scores)
 
     @property
     def rewards(self) -> dict[str, float]:
@@ -46,9 +50,10 @@ class Evaluation:
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "score": self.score,
+            "score": self.score if self.transcripts else None,
             "ci95": list(self.ci95),
             "episodes": list(map(_summary, self.transcripts)),
+            "failures": dict(self.failures),
         }
 
     def transcript_rows(self) -> Iterator[dict[str, Any]]:
@@ -56,6 +61,8 @@ class Evaluation:
         for each in self.transcripts:
             play = {"mode": each.mode, "replies": each.replies, "messages": each.messages}
             yield {"format_version": TRANSCRIPT_FORMAT_VERSION, **_summary(each), **play}
+        for task_id, reason in self.failures.items():
+            yield {"format_version": TRANSCRIPT_FORMAT_VERSION, "id": task_id, "failure": reason}
 
 
 def _summary(transcript: Transcript) -> dict[str, Any]:
@@ -77,8 +84,14 @@ def evaluate(
     on_progress: Callable[[int], None] = lambda played: None,
 ) -> Evaluation:
     transcripts: list[Transcript] = []
+    failures = policy.failures if isinstance(policy, Fallible) else {}
     for start in range(0, len(problems), batch_size):
         batch = problems[start : start + batch_size]
-        transcripts += play(batch, policy)
-        on_progress(len(transcripts))
-    return Evaluation(transcripts)
+        transcripts += [each for each in play(batch, policy) if each.task_id not in failures]
+        on_progress(start + len(batch))
+        if not transcripts:  # a wrong address or key, which more tries won't mend
+            failures |= {
+                each.task.id: "not tried, since all before it failed" for each in problems[batch_size:]
+            }
+            break
+    return Evaluation(transcripts, failures)

@@ -90,14 +90,18 @@ def read_jsonl(path: Path) -> Iterator[tuple[str, Any]]:
 
 
 def write_text(path: Path, text: str) -> None:
-    """Write all of `text`, or leave the file as it was."""
+    write_bytes(path, text.encode())
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    """Write all of `content`, or leave the file as it was."""
     draft = path.parent / f".{path.name}.{os.getpid()}.partial"
     try:
         if path.exists() and not path.is_file():  # a pipe or device must not be replaced
-            path.write_text(text, encoding="utf-8")
+            path.write_bytes(content)
             return
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(text, encoding="utf-8", newline="\n")
+        draft.write_bytes(content)
         draft.replace(path)
     except OSError as error:
         with suppress(OSError):

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from zipfile import is_zipfile
 
 from filelock import FileLock, Timeout
+from pydantic import Field
 
 from dispatchlab.config import PHASES, Curriculum, Profile
 from dispatchlab.errors import InputError
@@ -36,6 +37,8 @@ class TaskFile(Record):
     source: str
     sha256: str
     """Of the tasks and not of the file, which may be moved or saved again."""
+    notices: tuple[str, ...] = ()
+    """Their terms of use."""
 
 
 class StageConfig(Record):
@@ -92,6 +95,8 @@ class ValScore(Record):
     ci95: tuple[float, float]
     episodes: int
     rewards: dict[str, float]
+    baselines: dict[str, float] = Field(default_factory=dict)
+    """The scripted policies' scores on the same tasks. The stage `base` has them."""
 
 
 class StageResult(Record):
@@ -133,8 +138,12 @@ class StageFolder:
             )
         return config
 
+    def stored_result(self) -> StageResult | None:
+        return _read_stored(StageResult, self.path / "result.json")
+
     def result(self) -> StageResult | None:
-        result = _read_stored(StageResult, self.path / "result.json")
+        """The stored result, if the adapter that it belongs to is there too."""
+        result = self.stored_result()
         if result and result.steps:
             for name in ADAPTER_FILES:
                 if not (self.adapter / name).is_file():
@@ -182,6 +191,9 @@ class RunFolder:
 
     def stage(self, name: str) -> StageFolder:
         return StageFolder(self.path / name)
+
+    def val_tasks(self, env: str) -> Path:
+        return self.path / BASE / f"{env}-tasks.jsonl"
 
     def results(self) -> dict[str, StageResult]:
         return {name: result for name in STAGES if (result := self.stage(name).result())}

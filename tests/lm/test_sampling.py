@@ -11,7 +11,7 @@ from dispatchlab.lm.attention import takes_tree
 from dispatchlab.lm.chat import ChatFormat, Tokens
 from dispatchlab.lm.fitting import Budget, Fit
 from dispatchlab.lm.flat_sampler import FlatSampler
-from dispatchlab.lm.guessing import Guesser
+from dispatchlab.lm.guessing import Guesser, TrackRecord
 from dispatchlab.lm.policy import model_policy
 from dispatchlab.lm.sampling import Request, draw
 from dispatchlab.lm.tree_sampler import TreeSampler
@@ -81,7 +81,8 @@ def test_attending_in_all_lanes_at_once_as_on_a_gpu_gives_the_same_rollouts(monk
 def test_replies_on_guessed_nodes_follow_the_models_own_distribution():
     model, prompt, count = tiny_model(vocab_size=4, initializer_range=0.05), (0, 1, 2), 1_000
     always_ones = Guesser([Tokens([*prompt, 1, 1, 1], [False] * 3 + [True] * 3)] * 20)
-    assert always_ones.guess(prompt, 2, 0.3) == [1, 1] and takes_tree(model, print)
+    assert [each.token for each in always_ones.guess(prompt, 2, TrackRecord())] == [1, 1]
+    assert takes_tree(model, print)
     requests = [Request(slot, prompt, 3, f"seed {slot}") for slot in range(count)]
     seen = Counter(
         tuple(each.ids) for each in TreeSampler(model, frozenset(), 1.0, always_ones).sample(requests)
@@ -150,3 +151,27 @@ def test_a_model_with_a_sliding_window_falls_back_and_says_so():
     said = []
     assert not takes_tree(tiny_model("mistral", sliding_window=16), said.append)
     assert "sliding windows" in said[0]
+
+
+def test_a_kind_of_guess_that_keeps_missing_is_no_longer_made():
+    guesser, record = Guesser(), TrackRecord()
+    (guess,) = guesser.guess([1, 2, 3, 1, 2], 1, record)
+    for _ in range(3):
+        record.note(guess, right=False)
+    assert guesser.guess([1, 2, 3, 1, 2], 1, record) == []
+
+
+@pytest.mark.parametrize("vocabulary", [5, 128, 1000])
+def test_drawing_by_blocks_equals_one_running_sum(vocabulary):
+    logits = torch.randn(20, vocabulary, generator=torch.Generator().manual_seed(0)) * 3
+    logits[:, [0, -1]] = -torch.inf
+    chances = [0.0, 0.1, 0.37, 0.9, 1 - 2**-53]
+    logprobs = (logits.double() / 0.7).log_softmax(-1)
+    for row, drawn in zip(logprobs, draw(logits, 0.7, [chances] * 20), strict=True):
+        tokens = [token for token, _ in drawn]
+        assert (
+            tokens[:-1]
+            == torch.searchsorted(row.exp().cumsum(0), torch.tensor(chances[:-1]), right=True).tolist()
+        )
+        assert [logprob for _, logprob in drawn] == pytest.approx(row[tokens].tolist(), abs=1e-4)
+        assert row[tokens].isfinite().all()

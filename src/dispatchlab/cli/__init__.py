@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import typer
 
-from dispatchlab.cli import scoring, solving, task_sources, training
+from dispatchlab.cli import auditing, playing, results, scoring, solving, task_sources, training
 from dispatchlab.cli.output import note
 from dispatchlab.errors import InputError, TrainingError
 
@@ -22,7 +22,12 @@ app.command("train")(training.train)
 app.command("tasks")(task_sources.write_tasks)
 app.command("solve")(solving.solve)
 app.command("grade")(scoring.grade)
-app.command("eval")(scoring.evaluate_policy)
+app.command("eval")(scoring.evaluate_policies)
+app.command("audit")(auditing.audit)
+app.command("report")(results.report)
+app.command("export")(results.export)
+app.command("dashboard")(results.dashboard)
+app.command("play")(playing.play_by_hand)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

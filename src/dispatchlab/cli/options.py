@@ -14,8 +14,15 @@ Env = Annotated[str, Argument(metavar="ENV", help="shipment, pack_route or couri
 Tasks = Annotated[str, Argument(metavar="TASKS", help="A file of tasks, or HUB_ID[:CONFIG[:SPLIT]].")]
 Output = Annotated[Path, Option("--output", "-o", dir_okay=False, readable=False, help="The file to write.")]
 Mode = Annotated[str | None, Option(help="One of the environment's ways to play.")]
-PolicyName = Annotated[
-    str, Option("--policy", help="reference, idle, random, a baseline's name, or model:HUB_ID|PATH|RUN_DIR.")
+POLICY_HELP = "reference, idle, random, a baseline's name, model:HUB_ID|PATH|RUN_DIR, or openai:MODEL."
+BaseUrl = Annotated[
+    str | None, Option(metavar="URL", help="For openai:MODEL. Its key is read from OPENAI_API_KEY.")
+]
+Concurrency = Annotated[int, Option(min=1, max=256, help="Requests to the server at a time.")]
+Retries = Annotated[int, Option(min=0, max=20, help="Further tries of a request that failed.")]
+Timeout = Annotated[int, Option(min=1, max=86_400, metavar="SECONDS", help="For each try.")]
+Overrides = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a key of the curriculum or profile.")
 ]
 Named = Annotated[bool, Option("--named", help="The tier's one fixed scenario.")]
 Seed = Annotated[int, Option(help="Another seed generates other tasks.")]

@@ -2,11 +2,13 @@
 
 import json
 import sys
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import Progress
+from rich.table import Column, Table
 
 from dispatchlab.errors import InputError
 from dispatchlab.evaluation import Evaluation
@@ -22,6 +24,21 @@ def note(text: str) -> None:
 def progress_bar() -> Progress:
     console = Console(stderr=True)
     return Progress(console=console, transient=True, disable=not console.is_terminal)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    columns = [Column(printable(each), justify="right" if n else "left") for n, each in enumerate(header)]
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(printable, row))
+    Console(markup=False, highlight=False, emoji=False, width=1000).print(table)
+
+
+def note_failures(policy: str, failures: Mapping[str, str]) -> None:
+    for reason, count in Counter(failures.values()).items():
+        first = next(task_id for task_id in failures if failures[task_id] == reason)
+        more = f" and {count - 1} more" * (count > 1)
+        note(f"{policy}: no answer, and so no score, for {first}{more}: {reason}")
 
 
 def refuse_to_overwrite(output: Path | None, *inputs: str | Path | None) -> None:

@@ -1,16 +1,27 @@
 """Turning a policy's name into a policy."""
 
 import os
+import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
+from typing import Any
 
 from dispatchlab.cli.output import note
-from dispatchlab.envs import Policy, Problem
+from dispatchlab.envs import Environment, Policy, Problem
 from dispatchlab.errors import InputError, unknown
 from dispatchlab.runs import find_weights
 
-_TRAINING_STACK = ("torch", "transformers", "peft", "trl", "accelerate", "datasets", "wandb")
+_TRAINING_STACK = (
+    "torch",
+    "transformers",
+    "peft",
+    "trl",
+    "accelerate",
+    "datasets",
+    "wandb",
+    "wandb_workspaces",
+)
 
 
 def require_training_stack() -> None:
@@ -24,15 +35,43 @@ def require_training_stack() -> None:
     logging.disable_progress_bar()
 
 
-def find_policy(name: str, problems: Sequence[Problem], max_reply_tokens: int | None) -> Policy:
-    environment = problems[0].environment
-    if name.startswith("model:") and name != "model:":
-        return _model_policy(find_weights(name.removeprefix("model:")), problems, max_reply_tokens)
-    if name not in environment.policies:
-        raise InputError(
-            unknown(f"{environment.name} policy", name, [*environment.policies, "model:HUB_ID|PATH"])
-        )
-    return environment.policies[name]
+@dataclass(frozen=True)
+class ModelSettings:
+    max_reply_tokens: int | None
+    base_url: str | None
+    concurrency: int
+    retries: int
+    timeout: float
+
+    @property
+    def batch_size(self) -> int:
+        return max(16, self.concurrency)
+
+
+def check_policy(name: str, environment: Environment[Any], settings: ModelSettings) -> None:
+    """All that can be refused before any task is made or any other policy has played."""
+    kind, _, target = name.partition(":")
+    if kind == "model" and target:
+        find_weights(target)
+    elif kind == "openai" and target:
+        if not re.match(r"https?://[^/\s]+\S*$", settings.base_url or ""):
+            raise InputError(f"{name} needs --base-url, such as http://127.0.0.1:8000/v1")
+    elif name not in environment.policies:
+        known = [*environment.policies, "model:HUB_ID|PATH", "openai:MODEL"]
+        raise InputError(unknown(f"{environment.name} policy", name, known))
+
+
+def find_policy(name: str, problems: Sequence[Problem], settings: ModelSettings) -> Policy:
+    check_policy(name, problems[0].environment, settings)
+    kind, _, target = name.partition(":")
+    if kind == "model":
+        return _model_policy(find_weights(target), problems, settings.max_reply_tokens)
+    if kind == "openai":
+        from dispatchlab.integrations.openai_policy import OpenAIPolicy
+
+        limits = (settings.concurrency, settings.retries, settings.timeout, settings.max_reply_tokens)
+        return OpenAIPolicy(target, str(settings.base_url), *limits)
+    return problems[0].environment.policies[name]
 
 
 def _model_policy(weights: str, problems: Sequence[Problem], max_reply_tokens: int | None) -> Policy:

@@ -1,94 +1,160 @@
 """The `grade` and `eval` commands."""
 
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
-from dispatchlab.cli.options import (
-    MOST_TASKS,
-    AsJson,
-    Env,
-    Mode,
-    Named,
-    PolicyName,
-    ReplyTokens,
-    RulesFile,
-    Seed,
-    Seeds,
-    Tasks,
-    open_environment,
+from dispatchlab.cli import options
+from dispatchlab.cli.output import (
+    note,
+    note_failures,
+    print_evaluation,
+    print_table,
+    progress_bar,
+    refuse_to_overwrite,
 )
-from dispatchlab.cli.output import print_evaluation, progress_bar, refuse_to_overwrite
-from dispatchlab.cli.policies import find_policy
-from dispatchlab.cli.task_sources import generate, load
+from dispatchlab.cli.policies import ModelSettings, check_policy, find_policy
+from dispatchlab.cli.task_sources import DEFAULT_EPISODES, choose, load
+from dispatchlab.comparison import Mean, Placing, compare
 from dispatchlab.envs import Policy, Problem
 from dispatchlab.envs.formats import Split
 from dispatchlab.envs.loop import Replay
-from dispatchlab.envs.task_files import load_answers
+from dispatchlab.envs.task_files import load_answers, save_tasks
 from dispatchlab.errors import InputError
 from dispatchlab.evaluation import Evaluation, evaluate
 from dispatchlab.files import write_jsonl
 
-_DEFAULT_EPISODES = 100
+_TASKS_FILE = "tasks.jsonl"
 
 
 def grade(
-    env: Env,
-    tasks: Tasks,
+    env: options.Env,
+    tasks: options.Tasks,
     answers: Annotated[Path, Argument(metavar="ANSWERS", help="A file with one row a task.")],
-    mode: Mode = None,
-    rules: RulesFile = None,
-    seeds: Seeds = None,
-    as_json: AsJson = False,
+    mode: options.Mode = None,
+    rules: options.RulesFile = None,
+    seeds: options.Seeds = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Score saved answers. A row's own `mode` comes before --mode."""
-    environment = open_environment(env, rules, seeds)
-    mode = environment.resolve_mode(mode)
-    problems, replies = load_answers(answers, environment, load(environment, tasks), mode)
-    evaluation = _evaluate(problems, Replay(replies))
+    environment = options.open_environment(env, rules, seeds)
+    mode, loaded = environment.resolve_mode(mode), load(environment, tasks)
+    problems, replies = load_answers(answers, environment, loaded, mode)
+    if failed := len(loaded) - len(problems):
+        note(f"{failed} of {len(loaded)} tasks are left out, since their requests had failed.")
+    evaluation = _evaluate(problems, Replay(replies), batch_size=16)
     print_evaluation(evaluation, as_json, environment.points(evaluation.transcripts), every_flaw=True)
 
 
-def evaluate_policy(
-    env: Env,
-    policy: PolicyName,
-    tier: Annotated[str | None, Option(help="Generate tasks of this tier, or of `all`.")] = None,
+def evaluate_policies(
+    env: options.Env,
+    policies: Annotated[list[str], Option("--policy", help=f"{options.POLICY_HELP} Repeat it to compare.")],
+    tier: Annotated[
+        str | None, Option(help="Generate tasks of this tier, of a list with commas, or of all.")
+    ] = None,
     tasks: Annotated[str | None, Option(help="Or read them: a file, or HUB_ID[:CONFIG[:SPLIT]].")] = None,
     episodes: Annotated[
-        int | None, Option(min=1, max=MOST_TASKS, help=f"By default {_DEFAULT_EPISODES}, or all of --tasks.")
+        int | None,
+        Option(
+            min=1,
+            max=options.MOST_TASKS,
+            help=f"In all. By default {DEFAULT_EPISODES} a tier, or all --tasks.",
+        ),
     ] = None,
     split: Annotated[Split, Option(help="Tune on val, and keep test for final figures.")] = "test",
-    seed: Seed = 0,
-    named: Named = False,
-    mode: Mode = None,
-    max_reply_tokens: ReplyTokens = None,
+    seed: options.Seed = 0,
+    named: options.Named = False,
+    mode: options.Mode = None,
+    max_reply_tokens: options.ReplyTokens = None,
+    base_url: options.BaseUrl = None,
+    concurrency: options.Concurrency = 8,
+    retries: options.Retries = 3,
+    timeout: options.Timeout = 120,
     output: Annotated[
         Path | None,
-        Option("--output", "-o", dir_okay=False, help="Save the transcripts, which `grade` reads."),
+        Option(
+            "--output", "-o", help="Save transcripts for `grade`: a file, or a folder for several policies."
+        ),
     ] = None,
-    rules: RulesFile = None,
-    seeds: Seeds = None,
-    as_json: AsJson = False,
+    rules: options.RulesFile = None,
+    seeds: options.Seeds = None,
+    as_json: options.AsJson = False,
 ) -> None:
-    """Play unseen tasks and score them. A model plays greedily."""
-    environment = open_environment(env, rules, seeds)
-    refuse_to_overwrite(output, tasks, rules)
-    mode = environment.resolve_mode(mode)
-    if tier is not None and tasks is None:
-        chosen = generate(environment, tier, split, episodes or _DEFAULT_EPISODES, seed, named)
-    elif tasks is not None and tier is None and not named:
-        chosen = load(environment, tasks, split)[:episodes]
-    else:
-        raise InputError("give either --tier (with or without --named) or --tasks")
-    problems = [Problem(environment, task, mode) for task in chosen]
-    evaluation = _evaluate(problems, find_policy(policy, problems, max_reply_tokens))
-    print_evaluation(evaluation, as_json, {}, every_flaw=False)
-    if output is not None:
-        write_jsonl(output, evaluation.transcript_rows())
+    """Play unseen tasks and score them. A model plays greedily. Exits 1 if a request failed."""
+    environment = options.open_environment(env, rules, seeds)
+    settings = ModelSettings(max_reply_tokens, base_url, concurrency, retries, timeout)
+    mode, policies = environment.resolve_mode(mode), list(dict.fromkeys(policies))
+    for name in policies:
+        check_policy(name, environment, settings)
+    files = _transcript_files(output, policies) if output else {}
+    for path in files.values():
+        refuse_to_overwrite(path, tasks, rules)
+    chosen = choose(environment, tier, tasks, split, episodes, seed, named)
+    problems, evaluations = [Problem(environment, task, mode) for _, task in chosen], {}
+    if _TASKS_FILE in files:
+        save_tasks(files[_TASKS_FILE], environment, [task for _, task in chosen], split)
+    for name in policies:
+        evaluations[name] = _evaluate(problems, find_policy(name, problems, settings), settings.batch_size)
+        note_failures(name, evaluations[name].failures)
+        if files:
+            write_jsonl(files[name], evaluations[name].transcript_rows())
+    _print(evaluations, compare(evaluations, {task.id: tier for tier, task in chosen}), as_json)
+    raise Exit(int(any(each.failures for each in evaluations.values())))
 
 
-def _evaluate(problems: list[Problem], policy: Policy) -> Evaluation:
+def _transcript_files(output: Path, policies: Sequence[str]) -> dict[str, Path]:
+    """By policy. A folder gets the tasks too."""
+    if len(policies) == 1 and not output.is_dir():
+        return {policies[0]: output}
+    if output.is_file():
+        raise InputError(f"{output}: is a file, but several policies' transcripts need a folder")
+    stems = [re.sub(r"[^\w.-]+", "-", name)[-80:] for name in policies]
+    files = {
+        name: output / f"{n}-{stem}.jsonl"
+        for n, (name, stem) in enumerate(zip(policies, stems, strict=True), 1)
+    }
+    return files | {_TASKS_FILE: output / _TASKS_FILE}
+
+
+def _evaluate(problems: list[Problem], policy: Policy, batch_size: int) -> Evaluation:
     with progress_bar() as progress:
         bar = progress.add_task("Playing", total=len(problems))
-        return evaluate(problems, policy, on_progress=lambda played: progress.update(bar, completed=played))
+        return evaluate(problems, policy, batch_size, lambda played: progress.update(bar, completed=played))
+
+
+def _print(evaluations: Mapping[str, Evaluation], placings: Sequence[Placing], as_json: bool) -> None:
+    (first_name, first), *others = evaluations.items()
+    if as_json:
+        more = {"policies": {name: each.to_json() for name, each in evaluations.items()}} if others else {}
+        print(json.dumps(first.to_json() | more | {"comparison": list(map(asdict, placings))}))
+    elif len(placings) > 1:
+        header = ["policy", "tier", "n", "score", "95% interval"]
+        header += [f"less {first_name}", "paired interval"] * bool(others)
+        rows = [
+            [
+                each.policy,
+                each.tier,
+                _count(each),
+                *_cells(each.score, ".3f"),
+                *_cells(each.difference, "+.3f"),
+            ]
+            for each in placings
+        ]
+        print_table(header, (row[: len(header)] for row in rows))
+    elif first.transcripts:
+        print_evaluation(first, as_json, {}, every_flaw=False)
+
+
+def _count(placing: Placing) -> str:
+    return f"{placing.score.episodes if placing.score else 0}" + f" (+{placing.failed} failed)" * bool(
+        placing.failed
+    )
+
+
+def _cells(mean: Mean | None, style: str) -> list[str]:
+    return [f"{mean.mean:{style}}", " to ".join(f"{end:{style}}" for end in mean.ci95)] if mean else ["", ""]

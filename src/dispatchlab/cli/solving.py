@@ -1,82 +1,103 @@
 """The `solve` command."""
 
 from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Exit, Option
 
-from dispatchlab.cli.options import (
-    Env,
-    Mode,
-    Output,
-    PolicyName,
-    ReplyTokens,
-    RulesFile,
-    Tasks,
-    open_environment,
-)
-from dispatchlab.cli.output import note, progress_bar, refuse_to_overwrite
-from dispatchlab.cli.policies import find_policy
+from dispatchlab.cli import options
+from dispatchlab.cli.output import note, note_failures, progress_bar, refuse_to_overwrite
+from dispatchlab.cli.policies import ModelSettings, find_policy
 from dispatchlab.cli.task_sources import load
 from dispatchlab.envs import Policy, Problem
 from dispatchlab.envs.loop import converse
 from dispatchlab.envs.task_files import answer_row, save_answers
 from dispatchlab.errors import InputError
+from dispatchlab.evaluation import Fallible
+from dispatchlab.files import write_bytes
 from dispatchlab.terminal import printable
 
 _LONGEST_TIME_LIMIT_S = 86_400
-_MODEL_BATCH = 16
+_PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
 Answers = Iterator[tuple[list[str], dict[str, Any]]]
 """Each problem's replies, and what else its row is to hold."""
 
 
 def solve(
-    env: Env,
-    tasks: Tasks,
-    output: Output,
-    policy: PolicyName = "reference",
-    mode: Mode = None,
+    env: options.Env,
+    tasks: options.Tasks,
+    output: options.Output,
+    policy: Annotated[str, Option(help=options.POLICY_HELP)] = "reference",
+    mode: options.Mode = None,
     time_limit: Annotated[
         float | None, Option(help="Seconds a task for the reference. Without it, the answers are repeatable.")
     ] = None,
     prove: Annotated[
         bool, Option("--prove", help="pack_route: have CP-SAT prove each plan optimal, or bound its gap.")
     ] = False,
-    max_reply_tokens: ReplyTokens = None,
-    rules: RulesFile = None,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE", dir_okay=False, help="Draw the first answer, as PNG, SVG or PDF.")
+    ] = None,
+    max_reply_tokens: options.ReplyTokens = None,
+    base_url: options.BaseUrl = None,
+    concurrency: options.Concurrency = 8,
+    retries: options.Retries = 3,
+    timeout: options.Timeout = 120,
+    rules: options.RulesFile = None,
 ) -> None:
     """Answer tasks, by default with the reference solver, which ignores stored plans."""
-    environment = open_environment(env, rules)
+    environment = options.open_environment(env, rules)
     if time_limit is not None and not 0 < time_limit <= _LONGEST_TIME_LIMIT_S:
         raise InputError(f"--time-limit must lie above 0 and within {_LONGEST_TIME_LIMIT_S} seconds")
     if (time_limit or prove) and policy != "reference":
         raise InputError("--time-limit and --prove go with the policy reference alone")
     if prove and env != "pack_route":
         raise InputError("--prove is for pack_route alone")
+    if plot and (plot.suffix.lower() not in _PLOT_SUFFIXES or plot.resolve() == output.resolve()):
+        raise InputError(f"--plot {plot}: must be a file of its own, ending in {', '.join(_PLOT_SUFFIXES)}")
     refuse_to_overwrite(output, tasks, rules)
     problems = [
         Problem(environment, task, environment.resolve_mode(mode)) for task in load(environment, tasks)
     ]
+    failures: dict[str, str] = {}
     if prove:
         answers = _proofs(problems, time_limit)
     elif time_limit:
         answers = _play(problems, environment.reference_within(time_limit), 1)
     else:
-        batch = 1 if policy in environment.policies else _MODEL_BATCH
-        answers = _play(problems, find_policy(policy, problems, max_reply_tokens), batch)
+        settings = ModelSettings(max_reply_tokens, base_url, concurrency, retries, timeout)
+        player = find_policy(policy, problems, settings)
+        failures = player.failures if isinstance(player, Fallible) else failures
+        answers = _play(problems, player, 1 if policy in environment.policies else settings.batch_size)
     with progress_bar() as progress:
-        solved = list(
-            zip(problems, progress.track(answers, len(problems), description="Solving"), strict=True)
-        )
-    save_answers(
-        output, problems, [answer_row(problem, replies) | more for problem, (replies, more) in solved]
-    )
-    for problem, (replies, more) in solved:
-        lines = environment.describe(problem.task, replies, problem.mode)
+        tracked = zip(problems, progress.track(answers, len(problems), description="Solving"), strict=True)
+        solved = [(problem, *answer) for problem, answer in tracked if problem.task.id not in failures]
+    note_failures(policy, failures)
+    if solved:
+        _deliver(solved, output, plot)
+    raise Exit(1 if failures else 0)
+
+
+def _deliver(
+    solved: list[tuple[Problem, list[str], dict[str, Any]]], output: Path, plot: Path | None
+) -> None:
+    rows = [answer_row(problem, replies) | more for problem, replies, more in solved]
+    save_answers(output, [problem for problem, _, _ in solved], rows)
+    for problem, replies, more in solved:
+        lines = problem.environment.describe(problem.task, replies, problem.mode)
         for line in (*lines, *(f"  {key}: {value}" for key, value in more.items())):
             print(printable(line))
     note(f"Wrote {len(solved)} answer{'s' * (len(solved) > 1)} to {output}")
+    if plot:
+        from dispatchlab.drawing import render
+
+        problem, replies, _ = solved[0]
+        paint = partial(problem.environment.draw, task=problem.task, replies=replies, mode=problem.mode)
+        write_bytes(plot, render(paint, plot.suffix[1:].lower()))
+        note(f"Drew {problem.task.id} in {plot}")
 
 
 def _play(problems: list[Problem], policy: Policy, batch: int) -> Answers:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
@@ -15,6 +16,8 @@ from dispatchlab.envs.task_files import load_tasks, save_tasks
 from dispatchlab.errors import InputError
 from dispatchlab.parallel import run_jobs
 
+DEFAULT_EPISODES = 100
+
 
 def write_tasks(
     env: Env,
@@ -22,7 +25,7 @@ def write_tasks(
         Path, Option("--output", "-o", readable=False, help="The file to write; with --split all, a folder.")
     ],
     tier: Annotated[
-        str | None, Option(help="easy, medium or hard; 1 to 4 for courier; or all. By default the first.")
+        str | None, Option(help="easy, medium or hard; 1 to 4 for courier; a list with commas; or all.")
     ] = None,
     split: Annotated[Literal[Split, "all"], Option(help="The splits share no tasks.")] = "train",
     count: Annotated[int, Option(min=1, max=MOST_TASKS)] = 100,
@@ -83,12 +86,38 @@ def _targets(environment: Environment[Any], split: Split | Literal["all"], outpu
 def generate(
     environment: Environment[Any], tier: str, split: Split, count: int, seed: int, named: bool
 ) -> list[Task]:
-    """The tier `all` takes each tier in turn."""
-    tiers = environment.tiers if tier.lower() == "all" and environment.tiers else [tier]
+    """Several tiers take turns."""
+    tiers = _tiers(environment, tier)
     if named:
         return list(map(environment.named, tiers))
     turns = (divmod(number, len(tiers)) for number in range(count))
     return _run((partial(environment.task, tiers[turn], split, index, seed) for index, turn in turns), count)
+
+
+def _tiers(environment: Environment[Any], names: str) -> list[str]:
+    listed = environment.tiers if names.lower() == "all" and environment.tiers else names.split(",")
+    return list(dict.fromkeys(environment.resolve_tier(name.strip()) for name in listed))
+
+
+def choose(
+    environment: Environment[Any],
+    tier: str | None,
+    source: str | None,
+    split: Split,
+    count: int | None,
+    seed: int,
+    named: bool,
+) -> list[tuple[str, Task]]:
+    """Generated tasks or those of a file, each after its tier."""
+    if tier is not None and source is None:
+        tiers = _tiers(environment, tier)
+        tasks = generate(environment, tier, split, count or DEFAULT_EPISODES * len(tiers), seed, named)
+        return list(zip(cycle(tiers), tasks))
+    if source is not None and tier is None and not named:
+        return [
+            (environment.tier_of(task) or "file", task) for task in load(environment, source, split)[:count]
+        ]
+    raise InputError("give either --tier (with or without --named) or --tasks")
 
 
 def load(environment: Environment[Any], source: str, split: Split = "test") -> list[Task]:

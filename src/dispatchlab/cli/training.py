@@ -9,6 +9,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
+from dispatchlab.cli.options import Overrides
 from dispatchlab.cli.output import note
 from dispatchlab.cli.policies import require_training_stack
 from dispatchlab.config import load_curriculum, load_profile
@@ -44,10 +45,7 @@ def train(
     restart: Annotated[
         bool, Option("--restart", help="Begin again. The old stages are moved aside.")
     ] = False,
-    overrides: Annotated[
-        list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Change a key of the curriculum or profile."),
-    ] = None,
+    overrides: Overrides = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check everything and print the plan.")] = False,
 ) -> None:
     """Train a warm start and four GRPO phases. The same command goes on where it stopped."""

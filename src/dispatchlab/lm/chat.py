@@ -39,6 +39,7 @@ class Tokens:
 class ChatFormat:
     def __init__(self, tokenizer: PreTrainedTokenizerBase, eos_ids: Iterable[int] = ()) -> None:
         self.tokenizer = tokenizer
+        self.template = tokenizer.chat_template or _PLAIN_TEMPLATE
         declared = [token for token in (tokenizer.eos_token_id, *eos_ids) if token is not None]
         special = {token for token, added in tokenizer.added_tokens_decoder.items() if added.special}
         closing = self._encode(self._after_reply([], generation_prompt=False))

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from dispatchlab.lm.chat import Tokens
 
@@ -9,6 +10,29 @@ _ORDERS = (24, 12, 6, 3)
 _SURE = 0.9
 _COPY_ORDERS = (6, 2)
 _COPY_ODDS = 0.75
+_LEAST_ODDS = 0.3
+_PRIOR_WEIGHT = 1.5
+
+
+class Guess(NamedTuple):
+    token: int
+    kind: tuple[int, ...]
+    """Guesses of one kind tend to be right equally often."""
+
+
+class TrackRecord:
+    """How guesses have fared against the model at hand, which may write quite unlike the references."""
+
+    def __init__(self) -> None:
+        self._tried: Counter[tuple[int, ...]] = Counter()
+        self._right: Counter[tuple[int, ...]] = Counter()
+
+    def note(self, guess: Guess, right: bool) -> None:
+        self._tried[guess.kind] += 1
+        self._right[guess.kind] += right
+
+    def odds(self, guess: Guess, prior: float) -> float:
+        return (self._right[guess.kind] + _PRIOR_WEIGHT * prior) / (self._tried[guess.kind] + _PRIOR_WEIGHT)
 
 
 class Guesser:
@@ -27,17 +51,20 @@ class Guesser:
             for token, count in followers.most_common(1)
         }
 
-    def guess(self, context: Sequence[int], most: int, min_odds: float) -> list[int]:
-        """The chain ends where the odds that all of it is right fall below `min_odds`."""
+    def guess(self, context: Sequence[int], most: int, record: TrackRecord) -> list[Guess]:
+        """The chain ends where all of it is no longer likely enough to be right."""
         ids, odds = list(context), 1.0
         text = "".join(map(chr, ids))  # a character a token, so that str.rfind does the searching
-        while len(ids) - len(context) < most:
+        chain: list[Guess] = []
+        while len(chain) < most:
             token, chance = self._next(ids, text)
-            if (odds := odds * chance) < min_odds:
+            guess = Guess(token, (*ids[-2:], round(10 * chance)))
+            if (odds := odds * record.odds(guess, chance)) < _LEAST_ODDS:
                 break
+            chain.append(guess)
             ids.append(token)
             text += chr(token)
-        return ids[len(context) :]
+        return chain
 
     def _next(self, ids: list[int], text: str) -> tuple[int, float]:
         known = [each for order in _ORDERS if (each := self._likeliest.get(tuple(ids[-order:])))]

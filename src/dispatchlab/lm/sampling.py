@@ -8,6 +8,10 @@ from typing import Any, Protocol
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
+
+_ROWS_IN_CACHE = 8
+_BLOCK = 128
 
 
 @dataclass(frozen=True)
@@ -46,20 +50,38 @@ def draw(
 ) -> list[list[tuple[int, float]]]:
     """For each row of logits, a token and its log-prob for each of its chances. Temperature 0 is greedy."""
     most = max(map(len, chances))
-    logprobs_NV = torch.log_softmax(logits_NV.float() / (temperature or 1.0), dim=-1)
-    if temperature == 0:
-        tokens_NK = logprobs_NV.argmax(dim=-1, keepdim=True).expand(-1, most)
-    else:
-        cumulative_NV = logprobs_NV.exp().cumsum(dim=-1, dtype=torch.float64)
-        chances_NK = cumulative_NV.new_tensor([[*row, *[0.0] * (most - len(row))] for row in chances])
-        tokens_NK = torch.searchsorted(cumulative_NV, chances_NK * cumulative_NV[:, -1:], right=True)
-        tokens_NK = tokens_NK.clamp(max=logits_NV.shape[-1] - 1)
+    chances_NK = torch.tensor([[*row, *[0.0] * (most - len(row))] for row in chances], dtype=torch.float64)
+    rows = _ROWS_IN_CACHE if logits_NV.is_cpu else len(chances)
+    parts = zip(logits_NV.split(rows), chances_NK.to(logits_NV.device).split(rows), strict=True)
     # One transfer, so that a GPU is waited for once a pass.
-    drawn = torch.stack([tokens_NK.double(), logprobs_NV.gather(-1, tokens_NK).double()], dim=-1).tolist()
+    drawn = torch.cat([_draw(logits, temperature, chance) for logits, chance in parts]).tolist()
     return [
         [(int(token), logprob) for token, logprob in row[: len(mine)]]
         for row, mine in zip(drawn, chances, strict=True)
     ]
+
+
+def _draw(logits_NV: Tensor, temperature: float, chances_NK: Tensor) -> Tensor:
+    """Finds a block of the vocabulary and then a token in it, since one long running sum is slow."""
+    odds_NV = torch.softmax(logits_NV.float() / temperature if temperature else logits_NV.float(), dim=-1)
+    if temperature == 0:
+        tokens_NK = logits_NV.argmax(dim=-1, keepdim=True).expand_as(chances_NK)
+    else:
+        rows, spare = len(odds_NV), -odds_NV.shape[1] % _BLOCK
+        odds_NBW = (pad(odds_NV, (0, spare)) if spare else odds_NV).view(rows, -1, _BLOCK)
+        blocks_NK1, within_NK1 = _locate(odds_NBW.sum(dim=-1)[:, None], chances_NK[..., None])
+        places_NK1, _ = _locate(odds_NBW.take_along_dim(blocks_NK1, dim=1), within_NK1)
+        tokens_NK = (blocks_NK1 * _BLOCK + places_NK1)[..., 0].clamp(max=odds_NV.shape[1] - 1)
+    return torch.stack([tokens_NK.double(), odds_NV.gather(-1, tokens_NK).double().log()], dim=-1)
+
+
+def _locate(odds: Tensor, chances: Tensor) -> tuple[Tensor, Tensor]:
+    """The entry of the last axis that each chance falls in, and how far through that entry it lies."""
+    edges = pad(odds.cumsum(dim=-1, dtype=torch.float64), (1, 0))
+    marks = chances.clamp(max=1 - 1e-12) * edges[..., -1:]
+    entries = (edges[..., 1:-1] <= marks).sum(dim=-1, keepdim=True)
+    low, high = edges.take_along_dim(entries, dim=-1), edges.take_along_dim(entries + 1, dim=-1)
+    return entries, (marks - low) / (high - low)
 
 
 @contextmanager

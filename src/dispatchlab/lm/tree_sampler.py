@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from dispatchlab.lm.guessing import Guesser
+from dispatchlab.lm.guessing import Guess, Guesser, TrackRecord
 from dispatchlab.lm.lanes import LanePass, Lanes
 from dispatchlab.lm.sampling import Request, Sample, decoding, draw
 from dispatchlab.lm.tree import TokenTree
@@ -40,6 +40,7 @@ class TreeSampler:
         self._guesser = guesser
         self._lanes = Lanes()
         self._stored: dict[int, tuple[int, ...]] = {}
+        self._record = TrackRecord()
         self._hits = self._misses = 0
 
     def sample(self, requests: Sequence[Request]) -> list[Sample]:
@@ -58,9 +59,11 @@ class TreeSampler:
         """One forward pass. Each rollout then draws for as long as it stays on computed nodes."""
         tree = TokenTree()
         chances: defaultdict[int, list[float]] = defaultdict(list)
-        walks = []
-        for rollout, guessed in zip(live, self._guesses(live), strict=True):
-            nodes = tree.add([*rollout.ids, *guessed], rollout.computed)[-len(guessed) - 1 :]
+        walks, chains = [], self._guesses(live)
+        for rollout, chain in zip(live, chains, strict=True):
+            nodes = tree.add([*rollout.ids, *(each.token for each in chain)], rollout.computed)[
+                -len(chain) - 1 :
+            ]
             walks.append([(node, len(chances[node])) for node in nodes])
             for node in nodes:
                 chances[node].append(rollout.request.chance(tree.depths[node] + 1))
@@ -68,28 +71,30 @@ class TreeSampler:
         inputs = LanePass(tree, device, self._lanes, [each.request.slot for each in live]).inputs()
         logits_NV = self._model(**inputs, logits_to_keep=torch.tensor(list(chances), device=device)).logits[0]
         drawn = dict(zip(chances, draw(logits_NV, self._temperature, list(chances.values())), strict=True))
-        for rollout, walk in zip(live, walks, strict=True):
-            self._walk(rollout, tree, [(node, *drawn[node][turn]) for node, turn in walk])
+        for rollout, walk, chain in zip(live, walks, chains, strict=True):
+            self._walk(rollout, [drawn[node][turn] for node, turn in walk], chain)
 
-    def _walk(self, rollout: _Rollout, tree: TokenTree, draws: list[tuple[int, int, float]]) -> None:
-        for step, (node, token, logprob) in enumerate(draws):
-            if step:
-                if rollout.sample.finished or tree.tokens[node] != rollout.sample.ids[-1]:
-                    self._misses += 1
-                    return
-                self._hits += 1
-            rollout.computed = tree.depths[node] + 1
+    def _walk(self, rollout: _Rollout, draws: list[tuple[int, float]], chain: list[Guess]) -> None:
+        for (token, logprob), guess in zip(draws, [*chain, None], strict=True):
+            rollout.computed = len(rollout.request.context) + len(rollout.sample.ids)
             rollout.sample.append(token, logprob, rollout.request, self._stop_ids)
+            if guess is None:
+                return
+            self._record.note(guess, token == guess.token)
+            if token != guess.token:
+                self._misses += 1
+                return
+            self._hits += 1
 
-    def _guesses(self, live: list[_Rollout]) -> list[list[int]]:
+    def _guesses(self, live: list[_Rollout]) -> list[list[Guess]]:
         contexts = dict.fromkeys(rollout.ids for rollout in live)
         # A model that doesn't write like the references, such as an untrained one, soon gets no guesses.
         earned = 8 * (self._hits + 1) // (self._misses + 1)
         most = min(_MOST_GUESSES, _MOST_GUESSES_A_PASS // len(contexts), earned)
-        guessed = {
-            context: list(
-                takewhile(lambda token: token not in self._stop_ids, self._guesser.guess(context, most, 0.3))
-            )
-            for context in contexts
-        }
+        guessed = {context: self._chain(context, most) for context in contexts}
         return [guessed[each.ids][: each.request.max_tokens - len(each.sample.ids) - 1] for each in live]
+
+    def _chain(self, context: tuple[int, ...], most: int) -> list[Guess]:
+        """Nothing follows a stop token, so it needn't be computed."""
+        chain = self._guesser.guess(context, most, self._record)
+        return list(takewhile(lambda guess: guess.token not in self._stop_ids, chain))

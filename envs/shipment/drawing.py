@@ -1,0 +1,43 @@
+"""The freight network as a shift left it."""
+
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from dispatchlab.envs.clock import HOUR
+from dispatchlab.envs.shipment.network import Network
+from dispatchlab.envs.shipment.task import Congestion
+from dispatchlab.terminal import caption
+
+_COLOURS = dict(zip(Congestion, ("#2a9d8f", "#9ccc65", "#f4c542", "#e76f51", "#444444"), strict=True))
+_LANE_GAP = 1.2
+
+
+def draw_network(figure: Figure, network: Network) -> None:
+    """Each lane is a fan of routes from its origin to its destination, with its shipments on them."""
+    axes, row = figure.subplots(), 0.0
+    for lane in dict.fromkeys(road.lane for road in network.roads.values()):
+        roads = [road for road in network.roads.values() if road.lane == lane]
+        middle = row + (len(roads) - 1) / 2
+        axes.text(0, row - 0.75, caption(lane, 40), weight="bold")
+        for road in roads:
+            axes.plot([0, 0.07, 0.93, 1], [middle, row, row, middle], color=_COLOURS[road.congestion], lw=2.5)
+            axes.text(0.08, row - 0.18, f"{caption(road.id, 10)} {road.minutes / HOUR:.1f} h", size=8)
+            if riders := _riders(network, road.id):
+                axes.text(0.92, row - 0.18, riders, ha="right", size=8, weight="bold")
+            row += 1
+        axes.scatter([0, 1], [middle, middle], color="black", zorder=3)
+        row += _LANE_GAP
+    axes.set(ylim=(row - _LANE_GAP - 0.5, -1.3), title="Routes and shipments at the end")
+    axes.set_axis_off()
+    keys = [Patch(color=colour, label=level) for level, colour in _COLOURS.items()]
+    figure.legend(handles=keys, loc="outside lower center", ncols=5, handlelength=1, columnspacing=1)
+    figure.set_figheight(max(2.6, 0.9 + 0.3 * row))
+
+
+def _riders(network: Network, route: str) -> str:
+    labels = []
+    for load in (each for each in network.loads.values() if each.route == route):
+        moved = f" from {caption(load.booking.route, 10)}" * (load.booking.route != route)
+        late = f" +{network.delay(load) / HOUR:.1f} h" * bool(network.delay(load))
+        labels.append(caption(load.id, 12) + moved + late)
+    return ", ".join(labels[:2]) + f" and {len(labels) - 2} more" * (len(labels) > 2)

@@ -1,0 +1,87 @@
+"""What to do with a run: the commands `report`, `export` and `dashboard`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from dispatchlab.cli.output import note
+from dispatchlab.cli.policies import require_training_stack
+from dispatchlab.errors import InputError, unknown
+from dispatchlab.files import write_text
+from dispatchlab.runs import BASE, STAGES, RunFolder
+
+RunDir = Annotated[Path, Argument(metavar="RUN_DIR", help="The folder that `train` wrote.")]
+
+
+def report(
+    run_dir: RunDir,
+    output: Annotated[
+        Path | None, Option("--output", "-o", dir_okay=False, help="By default RUN_DIR/report.html.")
+    ] = None,
+) -> None:
+    """Write one HTML page on what a run has learned. It works offline, and while the run goes on."""
+    from dispatchlab.report.page import render_report
+
+    output = output or run_dir / "report.html"
+    if output.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{output}: a report's name must end in .html")
+    write_text(output, render_report(_open(run_dir)))
+    note(f"Wrote {output}")
+
+
+def export(
+    run_dir: RunDir,
+    output: Annotated[Path, Option("--output", "-o", help="A new or empty folder.")],
+    stage: Annotated[str | None, Option(help="By default the last that has finished.")] = None,
+    precision: Annotated[
+        Literal["fp32", "bf16", "fp16"],
+        Option(help="Half precision halves the size, and rounds the weights."),
+    ] = "fp32",
+    hub_id: Annotated[
+        str | None, Option("--push", metavar="HUB_ID", help="Upload it too. A new repository is private.")
+    ] = None,
+) -> None:
+    """Write a merged model with its tokenizer, chat template and card."""
+    run = _open(run_dir)
+    finished = [name for name in run.results() if name != BASE]
+    if not finished:
+        raise InputError(f"{run_dir}: no stage has finished training yet, so there is no adapter")
+    if stage is not None and stage not in finished:
+        raise InputError(f"--stage: {unknown('finished stage', stage, finished)}")
+    if output.is_file() or any(output.glob("*")):
+        raise InputError(f"{output}: is not an empty folder; choose another")
+    if (config := run.stage(stage or finished[-1]).config()) is None:
+        raise InputError(f"{run_dir}: the stage's config.json is missing")
+    require_training_stack()
+    from dispatchlab.integrations.export import check_push, export_model, push
+
+    if hub_id is not None:
+        check_push(hub_id)
+    export_model(run, config, output.resolve(), precision)
+    note(f"Wrote the model after {config.stage} to {output}")
+    if hub_id is not None:
+        note(f"Uploaded it to {push(output, hub_id)}")
+
+
+def dashboard(
+    entity: Annotated[str | None, Option(envvar="WANDB_ENTITY", help="By default your own.")] = None,
+    project: Annotated[str, Option(envvar="WANDB_PROJECT")] = "dispatchlab",
+    dry_run: Annotated[bool, Option("--dry-run", help="List the panels, and save nothing.")] = False,
+) -> None:
+    """Save a Weights & Biases workspace with the rewards, penalties and val scores."""
+    require_training_stack()
+    from dispatchlab.integrations.dashboard import build_workspace, save_workspace
+
+    if not dry_run:
+        print(save_workspace(entity, project))
+        return
+    for section in build_workspace(entity or "", project).sections:
+        titles = (getattr(panel, "title", None) or panel.table_name for panel in section.panels)
+        print(f"{section.name}: {', '.join(titles)}")
+
+
+def _open(path: Path) -> RunFolder:
+    if not any((path / name / "config.json").is_file() for name in STAGES):
+        raise InputError(f"{path}: is not a run folder, since no stage in it has a config.json")
+    return RunFolder(path)

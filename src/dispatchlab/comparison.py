@@ -1,0 +1,50 @@
+"""Several policies on the same tasks."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from statistics import fmean
+
+from dispatchlab.evaluation import Evaluation
+from dispatchlab.intervals import t_interval
+
+ALL_TIERS = "all"
+
+
+@dataclass(frozen=True)
+class Mean:
+    mean: float
+    ci95: tuple[float, float]
+    episodes: int
+
+
+@dataclass(frozen=True)
+class Placing:
+    tier: str
+    policy: str
+    score: Mean | None
+    """`None` if every request failed."""
+    difference: Mean | None
+    """From the first policy, task by task, over the tasks that both have a score for."""
+    failed: int
+
+
+def compare(evaluations: Mapping[str, Evaluation], tiers: Mapping[str, str]) -> list[Placing]:
+    """`tiers` has each task's tier, by its id."""
+    groups = {tier: [key for key in tiers if tiers[key] == tier] for tier in dict.fromkeys(tiers.values())}
+    groups |= {ALL_TIERS: list(tiers)} if len(groups) > 1 else {}
+    scores = {
+        name: {each.task_id: each.facts.outcome.score for each in evaluation.transcripts}
+        for name, evaluation in evaluations.items()
+    }
+    first, placings = next(iter(scores.values())), []
+    for tier, ids in groups.items():
+        for name, own in scores.items():
+            played = [key for key in ids if key in own]
+            gaps = [own[key] - first[key] for key in played if key in first and own is not first]
+            score, difference = _mean([own[key] for key in played], least=0), _mean(gaps, least=-1)
+            placings.append(Placing(tier, name, score, difference, len(ids) - len(played)))
+    return placings
+
+
+def _mean(values: list[float], least: float) -> Mean | None:
+    return Mean(fmean(values), t_interval(values, least), len(values)) if values else None

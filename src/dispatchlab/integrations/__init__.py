@@ -1,0 +1,1 @@
+"""Other people's services: model servers, the Hub, and Weights & Biases."""

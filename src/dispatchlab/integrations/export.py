@@ -1,0 +1,65 @@
+"""A run's adapter merged into its base model, for plain transformers and the Hub."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from httpx import HTTPError
+from huggingface_hub import HfApi, get_token
+from huggingface_hub.utils import validate_repo_id
+from safetensors import SafetensorError
+from transformers import GenerationConfig
+
+from dispatchlab.errors import InputError
+from dispatchlab.integrations.model_card import model_card
+from dispatchlab.lm.hardware import DTYPES
+from dispatchlab.lm.loading import BaseModel, adapter_config
+from dispatchlab.runs import RunFolder, StageConfig
+
+
+def export_model(run: RunFolder, config: StageConfig, output: Path, precision: str) -> None:
+    """The folder appears whole or not at all."""
+    adapter = run.stage(config.stage).adapter
+    adapter_config(adapter)
+    base, card = BaseModel.open(config.profile.model), model_card(run, config)
+    # Merged in fp32, since half precision would round much of the adapter away twice.
+    model = base.load("fp32", adapter).merge_and_unload().to(DTYPES[precision])
+    chat, tokenizer = base.chat, base.chat.tokenizer
+    tokenizer.chat_template = chat.template
+    # Greedy, as it was scored, whatever the base model's own sampling settings are.
+    model.generation_config = GenerationConfig(
+        eos_token_id=sorted(chat.stop_ids), pad_token_id=tokenizer.pad_token_id
+    )
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=output.parent, prefix=f".{output.name}.") as scratch:
+        draft = Path(scratch) / "model"
+        try:
+            model.save_pretrained(draft)
+        except SafetensorError as error:
+            raise InputError(f"{output}: can't be written. Is the disk full? ({error})") from error
+        tokenizer.save_pretrained(draft)
+        (draft / "README.md").write_text(card, encoding="utf-8")
+        draft.rename(output)
+
+
+def check_push(hub_id: str) -> None:
+    try:
+        validate_repo_id(hub_id)
+    except ValueError as error:
+        raise InputError(f"--push {hub_id}: {error}") from error
+    if get_token() is None:
+        raise InputError(
+            "--push: not logged in to the Hugging Face Hub; run `hf auth login`, or set HF_TOKEN"
+        )
+
+
+def push(folder: Path, hub_id: str) -> str:
+    """Return the model's address. A new repository is private, since its data's licence may call for that."""
+    api = HfApi()
+    try:
+        address = api.create_repo(hub_id, private=True, exist_ok=True)
+        api.upload_folder(repo_id=address.repo_id, folder_path=folder)
+    except (OSError, HTTPError, ValueError) as error:
+        raise InputError(
+            f"--push {hub_id}: {error}\nThe model is whole in {folder}; `hf upload` can send it from there."
+        ) from error
+    return str(address)

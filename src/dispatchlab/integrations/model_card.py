@@ -1,0 +1,55 @@
+"""The card of an exported model."""
+
+import re
+from pathlib import Path
+
+from huggingface_hub import ModelCardData
+
+from dispatchlab.runs import BASE, RunFolder, StageConfig
+
+
+def model_card(run: RunFolder, config: StageConfig) -> str:
+    model = config.profile.model
+    on_hub = not Path(model).is_absolute()  # a local path is nobody else's business
+    header = ModelCardData(
+        base_model=model if on_hub else None,
+        library_name="transformers",
+        pipeline_tag="text-generation",
+        tags=["dispatchlab", "grpo", "logistics"],
+    )
+    lines = [
+        f"---\n{header.to_yaml()}\n---\n",
+        f"# {config.curriculum.name}, after {config.stage}\n",
+        f"{_code(model if on_hub else Path(model).name)}, trained with dispatchlab on the curriculum "
+        f"{_code(config.curriculum.name)}. Its LoRA adapter of rank {config.profile.lora_rank} is merged in. "
+        "It has seen only dispatchlab's prompts for these tasks.\n",
+        "## Scores\n",
+        "Greedy play on val tasks that it was not trained on, measured before merging. "
+        "1 is as good as the reference solver.\n",
+        "| Tasks | Stage | Steps | Score | 95% interval | Episodes |\n|---|---|---|---|---|---|",
+    ]
+    for stage in _lineage(run, config):
+        for label, val in result.val.items() if (result := run.stage(stage).result()) else ():
+            figures = (result and result.steps, f"{val.score:.2f}", "{:.2f} to {:.2f}".format(*val.ci95))
+            lines.append(f"| {' | '.join(map(str, (_code(label), stage, *figures, val.episodes)))} |")
+    return "\n".join(
+        [*lines, "\n## Data and licences\n", *_data(config), "The base model's licence applies.\n"]
+    )
+
+
+def _lineage(run: RunFolder, config: StageConfig) -> list[str]:
+    parent = run.stage(config.parent).config() if config.parent != BASE else None
+    return [*(_lineage(run, parent) if parent else [BASE]), config.stage]
+
+
+def _data(config: StageConfig) -> list[str]:
+    if config.tasks is None:
+        lines = ["It was trained on synthetic tasks from dispatchlab's generators, which hold nobody's data."]
+    else:
+        lines = [f"It was trained on the tasks in {_code(Path(config.tasks.source).name)}."]
+        lines += config.tasks.notices or ["They state no licence; their owner's terms apply."]
+    return lines
+
+
+def _code(text: str) -> str:
+    return "`" + re.sub(r"[^\w .:/+-]", "_", text) + "`"

@@ -1,0 +1,54 @@
+"""Any OpenAI-compatible server as a policy."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import openai
+
+from dispatchlab.envs import Situation
+
+_LONGEST_REASON = 300
+
+
+class OpenAIPolicy:
+    """It gives up an episode whose request fails, and says so in `failures`, so that it isn't scored."""
+
+    def __init__(
+        self,
+        model: str,
+        base_url: str,
+        concurrency: int,
+        retries: int,
+        timeout: float,
+        max_tokens: int | None,
+    ) -> None:
+        self._key = os.environ.get("OPENAI_API_KEY", "").strip()
+        self._client = openai.OpenAI(
+            base_url=base_url, api_key=self._key or "none", max_retries=retries, timeout=timeout
+        )
+        self._settings: dict[str, Any] = {"model": model, "temperature": 0}
+        self._settings |= {"max_tokens": max_tokens} if max_tokens else {}
+        self._concurrency = concurrency
+        self.failures: dict[str, str] = {}
+
+    def reply(self, situations: Sequence[Situation[Any]]) -> list[str | None]:
+        with ThreadPoolExecutor(self._concurrency) as threads:
+            return list(threads.map(self._ask, situations))
+
+    def _ask(self, situation: Situation[Any]) -> str | None:
+        messages: Any = list(situation.messages)
+        try:
+            completion = self._client.chat.completions.create(messages=messages, **self._settings)
+            return self._without_key("" + (completion.choices[0].message.content or ""))
+        except openai.OpenAIError as error:
+            reason = f"{type(error).__name__}: {error}"
+        except (AttributeError, LookupError, TypeError, ValueError):  # the client checks no response
+            reason = "the server's answer is no chat completion"
+        self.failures[situation.task_id] = self._without_key(reason)[:_LONGEST_REASON]
+        return None
+
+    def _without_key(self, text: str) -> str:
+        """A server may quote it. One as short as `x` is a stand-in, and would match ordinary words."""
+        return text.replace(self._key, "[key]") if len(self._key) >= 8 else text

@@ -1,0 +1,1 @@
+"""One HTML page on what a run has learned."""
