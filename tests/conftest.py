@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,9 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
+
+QUICK = ["--profile", "cpu", "--set", "val_tasks=2", "--set", "precision=fp32", "--set", "warmstart.steps=20"]
+QUICK += ["--set", "steps=100", "--set", "step_factor=0.02"]
 
 
 class Result(NamedTuple):
@@ -51,3 +55,29 @@ def real_data():
     if not folder:
         pytest.skip("DISPATCHLAB_REAL_DATA is unset; the published tasks are CC BY-NC and not shipped")
     return Path(folder)
+
+
+@pytest.fixture
+def run(tmp_path):
+    return tmp_path / "run"
+
+
+@pytest.fixture
+def train(cli, tiny_dir, run):
+    return lambda *arguments: cli("train", *QUICK, "--model", tiny_dir, "--output-dir", run, *arguments)
+
+
+@pytest.fixture(scope="session")
+def finished_once(tiny_dir, tmp_path_factory):
+    from dispatchlab.cli import main
+
+    folder = tmp_path_factory.mktemp("finished") / "run"
+    with pytest.raises(SystemExit, match="0"):
+        main(["train", *QUICK, "--model", str(tiny_dir), "--output-dir", str(folder)])
+    return folder
+
+
+@pytest.fixture
+def finished(finished_once, run):
+    """A whole run, moved from where it was made to the folder that `train` uses."""
+    return shutil.copytree(finished_once, run)

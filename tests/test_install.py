@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import zipfile
@@ -12,8 +11,9 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from tests.conftest import QUICK
 from tests.helpers import read_rows
-from tests.train.conftest import QUICK
+from tests.servers import free_port
 
 ROOT = Path(__file__).parents[1]
 FOLDERS = {"src/dispatchlab": "dispatchlab"} | {
@@ -92,11 +92,6 @@ def test_two_processes_with_a_resume_end_with_the_weights_of_one(cli, tiny_dir, 
         load_file(tmp_path / run / "phase1/adapter/adapter_model.safetensors") for run in ("one", "two")
     )
     torch.testing.assert_close(two, one, atol=1e-5, rtol=0)  # a step moves a weight by 1e-4
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def test_no_file_in_train_shadows_a_library():

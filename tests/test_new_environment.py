@@ -4,10 +4,10 @@ import os
 
 import pytest
 
+from tests.conftest import QUICK
 from tests.helpers import read_rows
 from tests.test_docs import blocks
 from tests.test_install import ROOT, python
-from tests.train.conftest import QUICK
 
 FILES = {"python": "loading_bay.py", "toml": "pyproject.toml", "yaml": "loading.yaml"}
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-_ROWS_A_CHUNK = 128
+_ROWS_A_CHUNK = 48
 
 
 class TorchLogProbs:

@@ -48,14 +48,16 @@ class Subtree:
 
 
 def split(rows: Sequence[Row], most_tokens: int) -> list[Subtree]:
-    """Subtrees that, with the trunks above them, hold `most_tokens` or a single rollout at most."""
+    """Subtrees that hold `most_tokens` with the trunks above them, or a longer rollout and half of that."""
+    if (longest := max((len(row.steps) for row in rows), default=0)) > most_tokens:
+        most_tokens = longest + most_tokens // 2  # or each short branch would take a pass of its own
     return _split(sorted(rows, key=lambda row: row.steps), 0, most_tokens)
 
 
 def _split(rows: Sequence[Row], start: int, most_tokens: int) -> list[Subtree]:
     if not (rows := [row for row in rows if len(row.steps) > start]):
         return []
-    if _size(rows) <= max(most_tokens, len(rows[-1].steps)):
+    if _size(rows) <= most_tokens:
         return [Subtree(rows, start)]
     fork = _shared(rows[0], rows[-1])
     parts: list[list[Row]] = []

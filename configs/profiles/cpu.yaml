@@ -5,7 +5,7 @@ lora_rank: 16
 warmstart_batch: 1
 warmstart_step_factor: 0.15
 tasks_per_step: 1
-step_factor: 0.03
+step_factor: 0.04
 tree_tokens: 512
 micro_batch: 1
 val_tasks: 16

@@ -107,7 +107,7 @@ class Profile(Record):
     sampler: Layout = "tree"
     update: Layout = "tree"
     tree_tokens: PositiveInt = 2048
-    """The most tokens whose activations the tree update holds at once, unless one rollout is longer."""
+    """The most tokens whose activations the tree update holds at once, if every rollout fits in them."""
     micro_batch: PositiveInt = 1
     """The most rows in one forward pass of the warm start or the flat update."""
     val_batch: PositiveInt = 16

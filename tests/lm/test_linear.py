@@ -23,3 +23,12 @@ def test_outputs_and_gradients_are_pefts_own(kind, settings, tokens):
             return logits, gradients, model(ids).logits
 
     torch.testing.assert_close(run(quicken_linear_layers), run(lambda _: None), atol=1e-4, rtol=1e-4)
+
+
+def test_a_few_rows_in_bf16_are_pefts_own_up_to_rounding():
+    config = LoraConfig(target_modules="all-linear", init_lora_weights=False)
+    model, ids = get_peft_model(tiny_model().bfloat16(), config), torch.arange(8)[None]
+    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
+        stock = model(ids).logits
+        quicken_linear_layers(model)
+        torch.testing.assert_close(model(ids).logits, stock, atol=0.1, rtol=0)

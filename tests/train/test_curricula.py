@@ -6,10 +6,10 @@ import torch
 
 from dispatchlab.config import PHASES, load_curriculum
 from dispatchlab.rewards import Rewards
-from dispatchlab.train import rollouts
+from dispatchlab.train import grpo_phase
 from dispatchlab.train.task_supply import Stream
 from tests.helpers import read_rows
-from tests.train.conftest import weights
+from tests.train.runs import weights
 
 
 def test_courier_runs_through_all_four_phases(train, run):
@@ -49,7 +49,7 @@ def test_a_reward_that_does_not_apply_neither_counts_as_0_nor_skews_an_advantage
         return batch
 
     monkeypatch.setattr(GRPOTrainer, "_generate_and_score_completions", watch)
-    monkeypatch.setattr(rollouts, "reward_function", paying_shipment_7(rollouts.reward_function))
+    monkeypatch.setattr(grpo_phase, "reward_function", paying_shipment_7(grpo_phase.reward_function))
     flags = ["--phase", 1, "--init-from", "base", "--max-steps", 1, "--set", "tasks_per_step=3"]
     assert train("--curriculum", "mixed", *flags).code == 0
     paid = Rewards(**{**dict(load_curriculum("mixed").phase1.rewards), "communication": None})

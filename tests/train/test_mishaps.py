@@ -14,7 +14,8 @@ from dispatchlab.errors import InputError, TrainingError
 from dispatchlab.runs import RunFolder, StageFolder
 from dispatchlab.train.rollouts import Rollouts
 from dispatchlab.train.steward import Steward
-from tests.train.conftest import QUICK, snapshot, steps_logged, weights
+from tests.conftest import QUICK
+from tests.train.runs import snapshot, steps_logged, weights
 
 PHASE4 = ["--phase", 4, "--save-steps", 1]
 

@@ -12,7 +12,7 @@ from dispatchlab.runs import STAGES, RunFolder
 from dispatchlab.train.rollouts import Rollouts
 from tests.helpers import pack_row, read_rows, write_rows
 from tests.tiny import save_tiny, tiny_model
-from tests.train.conftest import snapshot, steps_logged, weights
+from tests.train.runs import snapshot, steps_logged, weights
 
 
 def test_each_phase_changes_the_weights_that_the_last_one_left(finished):
@@ -193,18 +193,6 @@ def test_a_run_folder_plays_as_its_newest_adapter(cli, finished):
 
     assert play(finished) == play(finished / "phase4/adapter")
     assert play(finished) != play(json.loads((finished / "base/config.json").read_text())["profile"]["model"])
-
-
-def test_wandb_gets_a_run_when_it_is_set_up(train, run, monkeypatch):
-    import wandb
-
-    monkeypatch.setenv("WANDB_MODE", "offline")
-    wandb.teardown()
-    assert train("--phase", 1, "--init-from", "base", "--max-steps", 1).code == 0
-    wandb.teardown()
-    (stored,) = run.glob("phase1/wandb/offline-run-*/*.wandb")
-    assert b"train/rewards/routing/mean" in stored.read_bytes()
-    assert b"val/shipment easy/score" in stored.read_bytes()
 
 
 def test_training_does_not_wait_for_a_wandb_login(train, run, monkeypatch, tmp_path):

@@ -26,9 +26,9 @@ def test_each_token_is_in_one_pass_and_each_pass_fits(rollouts, most):
         Row([(token, token) for token, times in runs for _ in range(times)], index, 1)
         for index, runs in enumerate(rollouts)
     ]
-    covered = Counter()
+    covered, longest = Counter(), max(len(row.steps) for row in rows)
     for subtree in passes(split(rows, most)):
-        assert subtree.start + len(nodes(subtree)) <= max(most, *(len(row.steps) for row in subtree.rows))
+        assert subtree.start + len(nodes(subtree)) <= (most if longest <= most else longest + most // 2)
         for row in subtree.rows:
             covered.update((row.index, at) for at in range(len(row.steps))[subtree.start : subtree.stop])
     assert covered == Counter((row.index, at) for row in rows for at in range(len(row.steps)))

@@ -54,7 +54,9 @@ def check_policy(name: str, environment: Environment[Any], settings: ModelSettin
     if kind == "model" and target:
         find_weights(target)
     elif kind == "openai" and target:
-        if not re.match(r"https?://[^/\s]+\S*$", settings.base_url or ""):
+        if not re.match(
+            r"https?://(\S+@)?([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/\S*)?$", settings.base_url or ""
+        ):
             raise InputError(f"{name} needs --base-url, such as http://127.0.0.1:8000/v1")
     elif name not in environment.policies:
         known = [*environment.policies, "model:HUB_ID|PATH", "openai:MODEL"]

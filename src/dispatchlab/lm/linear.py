@@ -31,10 +31,16 @@ class _Lora(lora.Linear):
         layers: Any = self._modules  # Module.__getattr__ is slow, and this runs hundreds of times a pass
         rows_NI, base = x.flatten(end_dim=-2), layers["base_layer"]
         output_NO = _project(rows_NI, base.weight, base.bias)
+        dtype = output_NO.dtype
+        if len(rows_NI) < _FEW_ROWS.stop and x.is_cpu and not torch.is_grad_enabled():
+            # A tiny product starts three times as fast in fp32. Done in place, it escapes autocast.
+            rows_NI, output_NO = rows_NI.float(), output_NO.float()
         for name in self.active_adapters:
             down_RI, up_OR = (layers[half][name].weight.to(output_NO.dtype) for half in ("lora_A", "lora_B"))
-            output_NO.addmm_(linear(rows_NI, down_RI), up_OR.T, alpha=self.scaling[name])
-        return output_NO.view(*x.shape[:-1], -1)
+            narrow_NR = output_NO.new_empty(len(rows_NI), len(down_RI))
+            narrow_NR.addmm_(rows_NI.to(down_RI.dtype), down_RI.T, beta=0)
+            output_NO.addmm_(narrow_NR, up_OR.T, alpha=self.scaling[name])
+        return output_NO.to(dtype).view(*x.shape[:-1], -1)
 
 
 def quicken_linear_layers(model: Any) -> None:

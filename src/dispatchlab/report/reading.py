@@ -7,10 +7,14 @@ from typing import Any
 
 from pydantic import BaseModel, RootModel
 
-from dispatchlab.envs import Message
 from dispatchlab.errors import InputError
 from dispatchlab.files import parse_json, read_jsonl, read_text, validate
 from dispatchlab.runs import BASE, STAGES, RunFolder, StageConfig, StageFolder, StageResult
+
+
+class _Message(BaseModel):
+    role: str
+    content: str
 
 
 class ValEpisode(BaseModel):
@@ -21,7 +25,7 @@ class ValEpisode(BaseModel):
     rewards: dict[str, float]
     faults: dict[str, int]
     replies: list[str]
-    messages: list[Message]
+    messages: list[_Message]
 
 
 _Step = RootModel[dict[str, float | None]]
