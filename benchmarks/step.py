@@ -43,6 +43,8 @@ from dispatchlab.train.task_cache import cache_folder, cached_task
 from dispatchlab.train.task_supply import Stream
 
 GUESSER_TASKS = 24
+UNTIMED_STEPS = int(has_gpu())
+"""On a GPU the first step compiles kernels, which the second side would find in the cache."""
 
 
 @dataclass(frozen=True)
@@ -129,7 +131,9 @@ class Meter(TrainerCallback):
         trainer.rollout_func = self._sample
         trainer.model.get_input_embeddings().register_forward_hook(self._count)
 
-    def on_step_begin(self, *_: Any, **__: Any) -> None:
+    def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if state.global_step == UNTIMED_STEPS:
+            self.totals.clear()
         self.totals["step_s"] -= now()
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -167,7 +171,7 @@ def measure(workload: Workload, config: StageConfig, adapter: Path, ours: bool) 
         trainer.model(torch.ones(1, 8, dtype=torch.long, device=trainer.model.device))  # reads the weights in
         trainer.add_callback(meter := Meter(trainer))
         trainer.train()
-    means = {key: total / config.steps for key, total in meter.totals.items()}
+    means = {key: total / (config.steps - UNTIMED_STEPS) for key, total in meter.totals.items()}
     resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     peak = torch.cuda.max_memory_allocated() if has_gpu() else resident
     return means | {"update_s": means["step_s"] - means["sampling_s"], "peak_gb": peak / 1e9}
@@ -180,7 +184,10 @@ def alone(function: Any, *arguments: Any) -> Any:
 
 def compare(name: str, profile: Profile, options: argparse.Namespace) -> dict[str, dict[str, float]]:
     workload = WORKLOADS[name]
-    settings = [f"steps={options.steps}", f"group_size={options.group_size * workload.group_factor}"]
+    settings = [
+        f"steps={options.steps + UNTIMED_STEPS}",
+        f"group_size={options.group_size * workload.group_factor}",
+    ]
     config = StageConfig(stage="phase1", curriculum=load_curriculum(workload.env, settings), profile=profile)
     adapter = alone(warm_start, workload.env, profile)
     sides = {side: alone(measure, workload, config, adapter, side == "ours") for side in ("stock", "ours")}
@@ -223,6 +230,7 @@ def main() -> None:
     if options.json:
         report = {"speedup": {name: ratio for name, ratio in speedups.items() if name in USUAL}}
         report["worst_case"] = {name: ratio for name, ratio in speedups.items() if name == "untrained"}
+        report["scaling"] = {name: ratio for name, ratio in speedups.items() if "_x" in name}
         print(json.dumps(report | {"figures": results, "method": method}))
     else:
         show(results, speedups)

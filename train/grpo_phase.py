@@ -48,6 +48,7 @@ def phase_trainer(
         # A cut-off episode is scored and trained on, or running into the limit would dodge every penalty.
         mask_truncated_completions=False,
         max_completion_length=fit.budget.episode,
+        router_aux_loss_coef=0.0,  # so that a mixture of experts has the same loss on the tree and off it
         disable_dropout=True,
         shuffle_dataset=False,
     )

@@ -1,6 +1,6 @@
 """Cutting a batch's token tree into forward passes that fit in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import compress, groupby, pairwise, takewhile
 from operator import eq
@@ -49,26 +49,33 @@ class Subtree:
 
 def split(rows: Sequence[Row], most_tokens: int) -> list[Subtree]:
     """Subtrees that hold `most_tokens` with the trunks above them, or a longer rollout and half of that."""
-    if (longest := max((len(row.steps) for row in rows), default=0)) > most_tokens:
-        most_tokens = longest + most_tokens // 2  # or each short branch would take a pass of its own
-    return _split(sorted(rows, key=lambda row: row.steps), 0, most_tokens)
+    longest = max((len(row.steps) for row in rows), default=0)
+    # With no room to spare, each short branch of a long prompt would take a pass of its own.
+    most_held = longest + most_tokens // 2 if longest > most_tokens else most_tokens
+
+    def fits(rows: Sequence[Row], start: int) -> bool:
+        """A pass that branches needs a mask, with a row for each of its own nodes."""
+        size = _size(rows)
+        return size == len(rows[-1].steps) or size <= min(most_held, start + most_tokens)
+
+    return _split(sorted(rows, key=lambda row: row.steps), 0, fits)
 
 
-def _split(rows: Sequence[Row], start: int, most_tokens: int) -> list[Subtree]:
+def _split(rows: Sequence[Row], start: int, fits: Callable[[Sequence[Row], int], bool]) -> list[Subtree]:
     if not (rows := [row for row in rows if len(row.steps) > start]):
         return []
-    if _size(rows) <= most_tokens:
+    if fits(rows, start):
         return [Subtree(rows, start)]
     fork = _shared(rows[0], rows[-1])
+    stop = fork if fork - start >= _SHORTEST_TRUNK else start
     parts: list[list[Row]] = []
     for _, group in groupby(rows, key=lambda row: row.steps[fork : fork + 1]):
         siblings = list(group)
-        if parts and _size([*parts[-1], *siblings]) <= most_tokens:
+        if parts and fits([*parts[-1], *siblings], stop):
             parts[-1] += siblings
         else:
             parts.append(siblings)
-    stop = fork if fork - start >= _SHORTEST_TRUNK else start
-    below = [subtree for part in parts for subtree in _split(part, stop, most_tokens)]
+    below = [subtree for part in parts for subtree in _split(part, stop, fits)]
     return [Subtree(rows, start, stop, below)] if stop > start else below
 
 

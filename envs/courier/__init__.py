@@ -12,8 +12,9 @@ from dispatchlab.envs.courier import generator
 from dispatchlab.envs.courier.actions import parse_answer
 from dispatchlab.envs.courier.contest_files import ContestFiles
 from dispatchlab.envs.courier.episode import CourierEpisode, read
-from dispatchlab.envs.courier.policies import EXPLOITS, HALFWAY, POLICIES, fixed
+from dispatchlab.envs.courier.policies import EXPLOITS, HALFWAY, POLICIES, fixed, planning
 from dispatchlab.envs.courier.rules import Rules
+from dispatchlab.envs.courier.solvers import solve
 from dispatchlab.envs.courier.task import POINTS, CourierTask
 from dispatchlab.envs.courier.world import world_of
 from dispatchlab.envs.transcript import Transcript
@@ -43,6 +44,9 @@ class CourierEnvironment(Environment[CourierTask]):
 
     def resolve_tier(self, name: str) -> str:
         return super().resolve_tier(re.sub(r"(?i)^subtask[-_ ]?", "", name))
+
+    def reference_within(self, seconds: float) -> Policy:
+        return planning(lambda world, _: solve(world, seconds))
 
     def teacher(self, task: CourierTask) -> Policy | None:
         return fixed(parse_answer(task.target_actions)) if task.target_actions else super().teacher(task)

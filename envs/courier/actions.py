@@ -15,6 +15,7 @@ HEADINGS = {UP: (-1, 0), DOWN: (1, 0), LEFT: (0, -1), RIGHT: (0, 1)}
 Actions = tuple[str, ...]
 
 _CELL_NOTE = re.compile(r" \d{1,2},\d{1,2}(?=;|$)")
+_FENCE = re.compile(r"^```[a-z]*$|^```|```$")
 _EMPTY_CREDIT = 0.6
 """Silence is legal, so it ranks above all that is malformed, but it is no easy way to full marks."""
 
@@ -60,7 +61,7 @@ def read_reply(reply: str) -> Reading:
     if len(reply) > MAX_REPLY_CHARS:
         return Reading((), TurnForm(0.0, concise=False), f"longer than {MAX_REPLY_CHARS} characters")
     thought, _, text = reply.rpartition("</think>")
-    lines = [line.strip() for line in text.splitlines() if line.strip() and not line.startswith("```")]
+    lines = [bare for line in text.splitlines() if (bare := _FENCE.sub("", line.strip()).strip())]
     *scratch, answer = lines or [""]
     brief = (
         len(thought) <= MAX_THINK_CHARS and len(scratch) <= 1 and len("".join(scratch)) <= MAX_SCRATCH_CHARS

@@ -1,6 +1,7 @@
 """The contest's CSV files: scenarios, and a submission."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -25,14 +26,16 @@ class ContestFiles:
 
     def read_tasks(self, path: Path) -> Iterator[tuple[str, Any]]:
         table = _open(path, _SCENARIO)
-        for place, cells in _rows(table, ("target_actions",)):
+        for place, cells in _rows(table, "target_actions"):
             row: dict[str, Any] = {"id": cells["datapointid"], "grid": cells["grid"]}
             row["target_actions"] = cells.get("target_actions") or None
+            row["subtask"] = _plain(float(table.number(cells["subtaskid"], f"{place}: subtaskID")))
+            if not cells["packages"]:
+                raise InputError(f"{place}: packages is missing")
             row["packages"] = parse_json(cells["packages"], f"{place}: packages")
-            row["subtask"] = float(table.number(cells["subtaskid"], f"{place}: subtaskID"))
             numbers = [*Scenario.model_fields, *["oracle_score"] * bool(cells.get("oracle_score"))]
             for name in (each for each in numbers if each not in row):
-                row[name] = float(table.number(cells[name], f"{place}: {name}"))
+                row[name] = _plain(float(table.number(cells[name], f"{place}: {name}")))
             yield place, row
 
     def write_tasks(self, path: Path, tasks: Sequence[CourierTask], split: Split) -> None:
@@ -47,7 +50,7 @@ class ContestFiles:
 
     def read_answers(self, path: Path, tasks: Sequence[CourierTask]) -> Iterator[tuple[str, Any]]:
         table, subtasks = _open(path, _SUBMISSION), {task.id: task.subtask for task in tasks}
-        for place, cells in _rows(table, ("answer",)):
+        for place, cells in _rows(table, "answer"):
             task_id, subtask = cells["datapointid"], table.number(cells["subtaskid"], f"{place}: subtaskID")
             if subtasks.get(task_id, subtask) != subtask:
                 raise InputError(
@@ -69,7 +72,7 @@ def _open(path: Path, columns: Sequence[str]) -> Table:
     def is_header(row: list[str], _: list[str]) -> bool:
         return _KEYS[0].lower() in map(str.lower, row) and len(row) > 1
 
-    table = read_table(path, is_header, f"the columns {', '.join(columns)}")
+    table = read_table(path, is_header, f"the columns {', '.join(columns)}", stray_quotes="answer" in columns)
     header = [name.lower() for name in table.header]
     for column in columns:
         if (count := header.count(column.lower())) != 1:
@@ -77,15 +80,21 @@ def _open(path: Path, columns: Sequence[str]) -> Table:
     return table
 
 
-def _rows(table: Table, open_ended: Sequence[str]) -> Iterator[tuple[str, dict[str, str]]]:
-    """Cells by lower-case column. An `open_ended` last column takes the rest of a line that lacks quotes."""
+def _rows(table: Table, actions: str) -> Iterator[tuple[str, dict[str, str]]]:
+    """Cells by lower-case column. The column of `actions` takes the surplus of a line that lacks quotes."""
     header = [name.lower() for name in table.header]
     for line, cells in table.rows:
-        place, last = f"{table.path}, row {line}", len(header) - 1
-        if len(cells) > len(header) and header[last] not in open_ended:
+        place, surplus = f"{table.path}, row {line}", len(cells) - len(header)
+        if surplus > 0 and actions not in ("answer", header[-1]):
             raise InputError(f"{place}: has more cells than the header; does `packages` lack its quotes?")
-        cells = [*cells[:last], *[""] * (last - len(cells)), table.separator.join(cells[last:])]
-        yield place, dict(zip(header, cells, strict=True))
+        if surplus > 0:
+            at = header.index(actions)
+            cells = [
+                *cells[:at],
+                table.separator.join(cells[at : at + surplus + 1]),
+                *cells[at + surplus + 1 :],
+            ]
+        yield place, dict(zip_longest(header, cells, fillvalue=""))
 
 
 def _plain(value: Any) -> Any:

@@ -42,8 +42,13 @@ class Table:
         return Decimal(text.replace(",", "."))
 
 
-def read_table(path: Path, is_header: Callable[[Row, Row], bool], expected: str) -> Table:
-    """The table under the first row that `is_header`, given that row and the next, accepts."""
+def read_table(
+    path: Path, is_header: Callable[[Row, Row], bool], expected: str, stray_quotes: bool = False
+) -> Table:
+    """The table under the first row that `is_header`, given that row and the next, accepts.
+
+    With `stray_quotes`, a file that they make invalid has them closed at the end of their lines.
+    """
     if path.is_file() and path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: is larger than the limit of {MAX_BYTES // 10**6} MB")
     text = read_text(path)
@@ -53,7 +58,12 @@ def read_table(path: Path, is_header: Callable[[Row, Row], bool], expected: str)
         for position, (_, row) in enumerate(rows[:_MOST_TITLE_ROWS]):
             below = rows[position + 1 :]
             if is_header(row, below[0][1] if below else []):
-                _rows(text, separator, path, strict=True)  # an open quote swallows the rows after it
+                try:
+                    _rows(text, separator, path, strict=True)  # an open quote swallows the rows after it
+                except InputError:
+                    if not stray_quotes:
+                        raise
+                    below = _rows(text, separator, path, strict=False, close_quotes=True)[position + 1 :]
                 return Table(path, separator, row, below)
     raise InputError(f"{path}: found no header; expected {expected}")
 
@@ -68,7 +78,11 @@ def is_number(cell: str) -> bool:
     return len(cell) <= 40 and _NUMBER.fullmatch(cell) is not None
 
 
-def _rows(text: str, separator: str, path: Path, strict: bool) -> list[tuple[int, Row]]:
+def _rows(
+    text: str, separator: str, path: Path, strict: bool, close_quotes: bool = False
+) -> list[tuple[int, Row]]:
+    if close_quotes:
+        text = "\n".join(line + '"' * (line.count('"') % 2) for line in text.split("\n"))
     reader = csv.reader(StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
     rows, line = [], 1
     try:

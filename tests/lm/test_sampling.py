@@ -7,13 +7,14 @@ from scipy.stats import chisquare
 
 from dispatchlab.envs import play
 from dispatchlab.envs.loop import demonstrate
+from dispatchlab.errors import TrainingError
 from dispatchlab.lm.attention import takes_tree
 from dispatchlab.lm.chat import ChatFormat, Tokens
 from dispatchlab.lm.fitting import Budget, Fit
 from dispatchlab.lm.flat_sampler import FlatSampler
 from dispatchlab.lm.guessing import Guesser, TrackRecord
 from dispatchlab.lm.policy import model_policy
-from dispatchlab.lm.sampling import Request, draw
+from dispatchlab.lm.sampling import Request, Sample, draw
 from dispatchlab.lm.tree_sampler import TreeSampler
 from tests.helpers import shipment_problems
 from tests.tiny import tiny_model, tiny_tokenizer
@@ -147,10 +148,21 @@ def test_a_group_computes_its_prompt_once():
     assert widths[1] == episodes[0].written.index(True)  # the first pass is the probe of `takes_tree`
 
 
-def test_a_model_with_a_sliding_window_falls_back_and_says_so():
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ({"kind": "mistral", "sliding_window": 16}, "sliding windows"),
+        ({"kind": "lfm2", "layer_types": ["conv", "full_attention"]}, "recurrent layers"),
+        (
+            {"rope_parameters": {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}},
+            "position encoding",
+        ),
+    ],
+)
+def test_a_model_that_the_tree_cannot_serve_falls_back_and_says_why(settings, reason):
     said = []
-    assert not takes_tree(tiny_model("mistral", sliding_window=16), said.append)
-    assert "sliding windows" in said[0]
+    assert not takes_tree(tiny_model(**settings), said.append)
+    assert reason in said[0]
 
 
 def test_a_kind_of_guess_that_keeps_missing_is_no_longer_made():
@@ -175,3 +187,11 @@ def test_drawing_by_blocks_equals_one_running_sum(vocabulary):
         )
         assert [logprob for _, logprob in drawn] == pytest.approx(row[tokens].tolist(), abs=1e-4)
         assert row[tokens].isfinite().all()
+
+
+@pytest.mark.parametrize("temperature", [0, 1])
+@pytest.mark.parametrize("spoilt", [torch.nan, torch.inf])
+def test_logits_that_are_not_finite_stop_the_run(temperature, spoilt):
+    ((drawn,),) = draw(torch.tensor([[0.0, spoilt, 1.0]]), temperature, [[0.5]])
+    with pytest.raises(TrainingError, match="aren't finite"):
+        Sample().append(*drawn, Request(0, (1,), 5, ""), frozenset())

@@ -29,6 +29,8 @@ def test_each_token_is_in_one_pass_and_each_pass_fits(rollouts, most):
     covered, longest = Counter(), max(len(row.steps) for row in rows)
     for subtree in passes(split(rows, most)):
         assert subtree.start + len(nodes(subtree)) <= (most if longest <= most else longest + most // 2)
+        depths = {len(node) for node in nodes(subtree)}
+        assert len(nodes(subtree)) <= max(most, len(depths))  # only a single path needs no mask
         for row in subtree.rows:
             covered.update((row.index, at) for at in range(len(row.steps))[subtree.start : subtree.stop])
     assert covered == Counter((row.index, at) for row in rows for at in range(len(row.steps)))
@@ -37,3 +39,8 @@ def test_each_token_is_in_one_pass_and_each_pass_fits(rollouts, most):
 def test_a_prompt_is_computed_once_however_small_the_budget():
     rows = [Row([(0, 0)] * 500 + [(index, index)] * 50, index, 500) for index in range(1, 33)]
     assert sum(len(nodes(subtree)) for subtree in passes(split(rows, 1))) == 500 + 32 * 50
+
+
+def test_a_long_prompt_is_a_trunk_and_its_short_branches_share_a_pass():
+    rows = [Row([(0, 0)] * 4000 + [(index, index)] * 100, index, 4000) for index in range(1, 9)]
+    assert [(each.start, each.stop) for each in passes(split(rows, 2048))] == [(0, 4000), (4000, None)]

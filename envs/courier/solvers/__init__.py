@@ -1,6 +1,8 @@
 """The reference solver."""
 
 from functools import lru_cache
+from math import inf
+from time import monotonic
 
 from dispatchlab.envs.courier.actions import Actions
 from dispatchlab.envs.courier.simulation import expect
@@ -11,13 +13,15 @@ from dispatchlab.envs.courier.world import World, world_of
 
 
 @lru_cache(maxsize=256)
-def solve(world: World) -> Actions:
-    answers = [(), certain.search(world.without_chance(), thorough=not world.has_chance), greedy(world)]
+def solve(world: World, seconds: float = inf) -> Actions:
+    """Without a limit in seconds it stops on work alone, and so repeats exactly."""
+    deadline = monotonic() + seconds
+    answers = [(), certain.search(world.without_chance(), not world.has_chance, deadline), greedy(world)]
     if world.has_chance:
         from dispatchlab.envs.courier.solvers import uncertain  # SciPy is slow to import
 
-        answers.append(certain.search(_with_hazards_walled_off(world), thorough=False))
-        answers += uncertain.search(world, guides=answers[1:])
+        answers.append(certain.search(_with_hazards_walled_off(world), thorough=False, deadline=deadline))
+        answers += uncertain.search(world, answers[1:], deadline)
     results = {answer: expect(world, answer) for answer in answers}
     best = max(results, key=lambda answer: round(results[answer].raw, 9))
     return best[: results[best].actions_played]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
+from time import monotonic
 from typing import NamedTuple
 
 from dispatchlab.envs.courier.actions import CHARGE, DROP, PICK, Actions
@@ -10,8 +11,10 @@ from dispatchlab.envs.courier.solvers.legs import STALL, Leg, legs_from
 from dispatchlab.envs.courier.world import EMPTY_HANDS, ENERGY_A_CHARGE, State, World
 
 _SCOUT_WIDTH = 12
-_MOST_LABELS = 2_000_000
-"""Some ten seconds of work. A search that is still going then narrows to the scout's width."""
+_MOST_WORK = 1_000_000
+"""In labels; some five seconds. A search that is still going then narrows, and at twice this it stops."""
+_WORK_A_LEG = 4
+_LAST_WIDTH = 2
 _EXACT_PARCELS = 5
 _WIDTH_BEYOND_EXACT = 300
 _TIE = 1e-9
@@ -26,9 +29,9 @@ class _Label(NamedTuple):
     actions: Actions
 
 
-def search(world: World, thorough: bool) -> Actions:
+def search(world: World, thorough: bool, deadline: float) -> Actions:
     """A narrow scout finds a good answer, whose score then prunes the full search."""
-    searcher = _Searcher(world)
+    searcher = _Searcher(world, deadline)
     searcher.sweep(_SCOUT_WIDTH)
     if thorough:
         searcher.sweep(None if len(world.parcels) <= _EXACT_PARCELS else _WIDTH_BEYOND_EXACT)
@@ -36,11 +39,12 @@ def search(world: World, thorough: bool) -> Actions:
 
 
 class _Searcher:
-    def __init__(self, world: World) -> None:
-        self._world = world
-        self._legs = cache(lambda cell, phase, may_stall: legs_from(world, cell, phase, may_stall))
+    def __init__(self, world: World, deadline: float) -> None:
+        self._world, self._deadline = world, deadline
+        self._legs = cache(self._find_legs)
         self._to_come = cache(self._most_to_come)
-        self._labels_made = 0
+        self._stall = cache(self._cheapest_stall)
+        self._work = 0
         self.best: Actions = ()
         self._best_score = float("-inf")
         self._offer((), 0.0, world.start)
@@ -52,8 +56,10 @@ class _Searcher:
         by_time[0].append(_Label(float("inf"), 0.0, world.start, ()))
         kept: defaultdict[tuple[int, ...], list[tuple[int, int, float]]] = defaultdict(list)
         for t in range(world.scenario.max_steps):
-            room = _SCOUT_WIDTH if self._labels_made > _MOST_LABELS else width or _MOST_LABELS
+            room = _LAST_WIDTH if self._work > _MOST_WORK else width or _MOST_WORK
             for label in sorted(by_time.pop(t, ()), key=lambda each: (-each.ceiling, -each.state[1])):
+                if self._work > 2 * _MOST_WORK or monotonic() > self._deadline:
+                    return
                 if label.ceiling <= self._best_score + _TIE or not room:
                     break
                 cell, energy, held, waiting = label.state
@@ -75,13 +81,14 @@ class _Searcher:
             goals = [(world.destinations[held], DROP)]
         if scarce or world.period > 1 or rules.charge_cost < max(1, rules.energy_bonus * ENERGY_A_CHARGE):
             goals += [(charger, CHARGE) for charger in world.chargers]
-        legs = self._legs(cell, t % world.period, scarce or rules.invalid_cost < 1)
+        may_stall = (scarce or rules.invalid_cost < 1) and self._work <= _MOST_WORK
+        legs = self._legs(cell, t % world.period, may_stall)
         for goal, action in goals:
             for leg in legs.get(goal, ()):
                 arrival, now = (goal, energy - leg.energy, held, waiting), t + leg.steps
                 if arrival[1] <= 0 or now >= world.scenario.max_steps:
                     continue
-                self._labels_made += 1
+                self._work += 1
                 gain, _, ((state, _),) = world.step(arrival, action, now)
                 cost, way = self._travel(label.state, leg, t)
                 score, actions = label.score - cost + gain, (*label.actions, *way, action)
@@ -90,10 +97,16 @@ class _Searcher:
                 if ceiling > self._best_score and not world.is_over(state, now + 1):
                     yield _Label(ceiling, score, state, actions)
 
+    def _find_legs(self, cell: int, phase: int, may_stall: bool) -> dict[int, list[Leg]]:
+        legs = legs_from(self._world, cell, phase, may_stall)
+        self._work += _WORK_A_LEG * sum(map(len, legs.values()))
+        return legs
+
     def _travel(self, state: State, leg: Leg, t: int) -> tuple[float, Actions]:
         """The leg's cost, and its actions with each stall spelt out."""
         if not leg.stalls:
             return leg.steps, leg.actions
+        self._work += leg.steps // 2
         cost, way = 0.0, []
         for now, action in enumerate(leg.actions, start=t):
             way.append(self._stall(state)[1] if action == STALL else action)
@@ -101,7 +114,7 @@ class _Searcher:
             cost -= gain
         return cost, tuple(way)
 
-    def _stall(self, state: State) -> tuple[float, str]:
+    def _cheapest_stall(self, state: State) -> tuple[float, str]:
         """The gain and name of the cheapest action that is invalid here."""
         steps = {action: self._world.step(state, action, 0) for action in (PICK, DROP, CHARGE)}
         return max((step.gain, action) for action, step in steps.items() if step.invalid)

@@ -11,6 +11,8 @@ from dispatchlab.envs.courier.world import World
 STALL = "STALL"
 """An invalid action in place. It waits out a light at a cost in points, and none in energy."""
 _MOST_WAYS_A_CELL = 16
+_EVERY_STALL_UP_TO = 3
+"""At a longer red light, only a few stalls are tried, or the whole wait."""
 
 
 class Leg(NamedTuple):
@@ -39,7 +41,7 @@ def legs_from(world: World, origin: int, t: int, may_stall: bool) -> dict[int, l
             delay = world.steps_to_green(t + leg.steps) if world.cells[there] == LIGHT else 0
             if leg.steps + delay >= world.scenario.max_steps:
                 continue
-            for stalls in range(delay + 1 if may_stall else 1):
+            for stalls in {*range(min(delay, _EVERY_STALL_UP_TO)), delay} if may_stall else (0,):
                 actions = (*leg.actions, *[STALL] * stalls, *[WAIT] * (delay - stalls), action)
                 heappush(queue, (Leg(len(actions), leg.stalls + stalls, actions), there))
     return found

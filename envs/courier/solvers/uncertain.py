@@ -5,6 +5,7 @@ Shapes: B answers in the beam, N of their children, S states, K levels of cautio
 """
 
 from collections.abc import Sequence
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ _MOST_STATES = 400
 _FINALISTS = 5
 
 
-def search(world: World, guides: Sequence[Actions]) -> list[Actions]:
+def search(world: World, guides: Sequence[Actions], deadline: float) -> list[Actions]:
     """The best answers found. The guides stay in the beam, so that their variants are always tried."""
     outlook = Outlook(world, _order(world, guides[0]), _CAUTIONS)
     width = max(50, _PICKS_IN_ALL // world.scenario.max_steps)
@@ -35,7 +36,7 @@ def search(world: World, guides: Sequence[Actions]) -> list[Actions]:
         rest_S = np.array([world.rest(state, t + 1) for state in states])
         final_N = gained_N + odds_NS @ rest_S
         finished.append((final_N.max(), _child(answers, int(final_N.argmax()))))
-        if not states:
+        if not states or monotonic() > deadline:
             break
         doubt_N = odds_NS.sum(axis=1) - odds_NS.max(axis=1).toarray().ravel()
         hope_NK = (

@@ -46,8 +46,10 @@ class TreePass(ABC):
         if 3 * width >= 2 * length:
             # Blank queries for the ancestors make it plain causal attention, which needs no mask.
             padded = pad(query, (0, 0, length - width, 0)) if width < length else query
+            if not query.is_cpu:  # without flash, as on a T4, shared heads would get the quadratic kernel
+                key, value = key.repeat_interleave(group, dim=1), value.repeat_interleave(group, dim=1)
             output = scaled_dot_product_attention(
-                padded, key, value, is_causal=True, scale=scale, enable_gqa=group > 1
+                padded, key, value, is_causal=True, scale=scale, enable_gqa=key.shape[1] < query.shape[1]
             )
             return output[:, :, -width:]
         if width > 1 and (width, length) not in self._causal_masks:
@@ -78,7 +80,10 @@ def _attention(
         query, key = query.to(value.dtype), key.to(value.dtype)  # autocast leaves rotated ones in fp32
         output = tree_pass.attend(module.layer_idx, query, key, value, kwargs.get("scaling"))
         return output.transpose(1, 2).contiguous(), None
-    if query.shape[2] == 1 and not module.training and kwargs.get("position_bias") is None:
+    heads_alike = kwargs.get("position_bias") is None and (
+        attention_mask is None or attention_mask.shape[1] == 1
+    )
+    if query.shape[2] == 1 and not module.training and heads_alike:
         return attend_grouped(query, key, value, attention_mask, kwargs.get("scaling")).transpose(1, 2), None
     return sdpa_attention_forward(module, query, key, value, attention_mask, **kwargs)
 

@@ -3,12 +3,15 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from math import isnan
 from random import Random
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
+
+from dispatchlab.errors import TrainingError
 
 _ROWS_IN_CACHE = 8
 _BLOCK = 128
@@ -33,6 +36,11 @@ class Sample:
     finished: bool = False
 
     def append(self, token: int, logprob: float, request: Request, stop_ids: frozenset[int]) -> None:
+        if isnan(logprob):  # or all rollouts would tie, and pass for a model that never succeeds
+            raise TrainingError(
+                "the model's logits aren't finite: its weights are spoilt, or half precision overflows. "
+                "In training, the last checkpoint is unharmed; go on with --set precision=fp32."
+            )
         self.ids.append(token)
         self.logprobs.append(logprob)
         self.finished = token in stop_ids or len(self.ids) == request.max_tokens

@@ -13,7 +13,14 @@ def rewards(reply, task=None):
 
 
 @pytest.mark.parametrize(
-    "reply", [EXAMPLE_ANSWER, TRACED, f"```\n{TRACED}\n```", f"<think>UP?</think>\nDown first.\n{TRACED}\n"]
+    "reply",
+    [
+        EXAMPLE_ANSWER,
+        TRACED,
+        f"```{TRACED}```",
+        f"```\n{TRACED}\n```",
+        f"<think>UP?</think>\nDown first.\n{TRACED}\n",
+    ],
 )
 def test_a_reply_may_note_cells_and_think_first(reply):
     assert rewards(reply) == {"structure": 1, "routing": 1, "plan_grade": 1}

@@ -151,3 +151,11 @@ def test_a_models_text_never_reaches_a_submission(tmp_path):
     (task,) = load_tasks(COURIER, str(save(tmp_path / "test.csv", [ROW, ROW.values()])))
     COURIER.file_format.write_answers(tmp_path / "out.csv", [task], [{"replies": ["=A1"], "mode": "traced"}])
     assert (tmp_path / "out.csv").read_text().endswith("a,1,MALFORMED\n")
+
+
+@pytest.mark.parametrize("broken", ['"RIGHT";"PICK"', '"RIGHT PICK', 'RIGHT"', "RIGHT,PICK,DOWN"])
+def test_an_answer_that_breaks_the_csv_spoils_only_its_row(grade, cli, tmp_path, broken):
+    grade([], scenarios=[{}, {"datapointID": "b"}])
+    (tmp_path / "broken.csv").write_text(f"{','.join(HEADER)},note\na,1,{broken},x\nb,1,{EXAMPLE_ANSWER},y\n")
+    lines = cli("grade", "courier", tmp_path / "test.csv", tmp_path / "broken.csv").out.splitlines()
+    assert (lines[0][:29], lines[1]) == ("0.0000  a  (invalid: malforme", "1.0000  b")

@@ -1,4 +1,5 @@
 from collections import defaultdict
+from math import inf
 from random import Random
 from statistics import fmean
 
@@ -6,7 +7,7 @@ import pytest
 
 from dispatchlab.envs.courier.actions import ACTIONS
 from dispatchlab.envs.courier.simulation import expect
-from dispatchlab.envs.courier.solvers import solve
+from dispatchlab.envs.courier.solvers import certain, solve
 from dispatchlab.envs.courier.solvers.greedy import greedy
 from dispatchlab.envs.courier.world import world_of
 from tests.envs.courier.maps import COURIER, task_on, world_for
@@ -90,3 +91,12 @@ def test_it_repeats_a_drop_where_ice_leaves_its_place_in_doubt():
 def test_it_skips_a_parcel_that_is_walled_in():
     world = world_for(task_on("..#.", [(0, 0, 0, 3, 100, 9), (0, 1, 0, 0, 100, 9)]))
     assert solve(world) == ("RIGHT", "PICK", "LEFT", "DROP")
+
+
+@pytest.mark.parametrize("subtask", [2, 3])
+def test_a_search_that_is_out_of_time_or_work_falls_back_on_greedy(subtask, monkeypatch):
+    task = COURIER.task(str(subtask), "val", 0)
+    full, cut = (expect(world := world_for(task), solve(world, seconds)).raw for seconds in (inf, -1))
+    assert full > cut == max(expect(world, answer).raw for answer in (greedy(world), ()))
+    monkeypatch.setattr(certain, "_MOST_WORK", -1)
+    assert certain.search(world.without_chance(), True, inf) == ()
