@@ -80,3 +80,11 @@ def test_a_planted_hole_that_a_listed_exploit_uses_is_named():
 def test_bad_input(cli, arguments, cause):
     result = cli("audit", *arguments)
     assert (result.code, cause in result.err) == (2, True)
+
+
+def test_a_file_of_tasks_is_audited_once_under_all_phases(cli, tmp_path):
+    cli("tasks", "courier", "--count", 3, "-o", tmp_path / "test.csv")
+    (trial,) = json.loads(cli("audit", "courier", "--tasks", tmp_path / "test.csv", *QUICK, "--json").out)[
+        "trials"
+    ]
+    assert (trial["tasks"], tuple(trial["finds"])) == ("courier", PHASES)

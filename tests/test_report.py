@@ -93,3 +93,16 @@ def test_a_users_names_stay_text_in_the_drawings(train, cli, run, tmp_path):
 def test_a_folder_that_is_no_run_is_refused(cli, tmp_path):
     assert cli("report", tmp_path).code == 2
     assert list(tmp_path.iterdir()) == []
+
+
+def test_emptied_files_are_named_and_never_read_as_no_penalties(cli, finished):
+    for path in finished.glob("*/metrics.jsonl"):
+        path.write_text("")
+    (finished / "phase4/transcripts.jsonl").write_text("")
+    page = report(cli, finished)
+    for note in (
+        "Training: no data",
+        "phase2 has metrics for only 0 of 2",
+        "phase4 has transcripts of only 0",
+    ):
+        assert note in page

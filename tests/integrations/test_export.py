@@ -98,3 +98,15 @@ def test_push_uploads_every_file_to_a_private_repository(finished, tmp_path):
     assert created.get("private") or created["visibility"] == "private"
     sent = {json.loads(line)["value"].get("path") for line in bodies["commit"].splitlines()[1:]}
     assert sent == {path.name for path in (tmp_path / "model").iterdir()}
+
+
+def test_the_card_owns_up_to_a_start_that_it_does_not_know(train, cli, finished_once, run, tmp_path):
+    train("--init-from", finished_once / "phase1", "--phase", 2, "--max-steps", 1)
+    cli("export", run, "-o", tmp_path / "model")
+    assert "began from an earlier adapter" in (tmp_path / "model/README.md").read_text()
+
+
+def test_only_the_chosen_stage_needs_its_adapter(cli, finished, tmp_path):
+    shutil.rmtree(finished / "phase1/adapter")
+    assert "is missing" in cli("export", finished, "-o", tmp_path / "model", "--stage", "phase1").err
+    assert cli("export", finished, "-o", tmp_path / "model").code == 0

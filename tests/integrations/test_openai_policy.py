@@ -77,6 +77,7 @@ def test_a_passing_fault_is_retried(evaluate):
         ((200, b"<html>"), "no chat completion"),
         ((200, {"choices": []}), "no chat completion"),
         ((200, {"choices": [{"message": {"content": 5}}]}), "no chat completion"),
+        ((200, {"choices": [{"message": {"content": None}, "finish_reason": "error"}]}), "broke off"),
         ("hang", "APITimeoutError"),
     ],
 )
@@ -116,7 +117,13 @@ def test_solve_keeps_the_answers_that_came(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "flags", [[], ["--base-url", "127.0.0.1:1"], ["--base-url", "http://127.0.0.1:port"]]
+    "flags",
+    [
+        [],
+        ["--base-url", "127.0.0.1:1"],
+        ["--base-url", "http://127.0.0.999"],
+        ["--base-url", "http://127.0.0.1:port"],
+    ],
 )
 def test_there_is_no_default_server_and_a_bad_address_is_refused(cli, flags):
     result = cli("eval", "courier", "--tier", 1, "--episodes", 1, "--policy", "openai:m", *flags)

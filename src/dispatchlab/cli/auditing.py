@@ -40,7 +40,7 @@ def audit(
     if env and not curriculum and env not in shipped("curricula"):
         raise InputError(f"no shipped curriculum trains on {env}; give --curriculum")
     names = [curriculum or env] if curriculum or env else shipped("curricula")
-    kinds = _kinds([load_curriculum(str(name), overrides or ()) for name in names], env)
+    kinds = _kinds([load_curriculum(str(name), overrides or ()) for name in names], env, tasks is not None)
     if not kinds:
         raise InputError(f"no phase of {curriculum} trains on {env}")
     if tasks and len({source.env for source, _ in kinds}) > 1:
@@ -62,13 +62,16 @@ def audit(
     raise Exit(1 if breaches else 0)
 
 
-def _kinds(curricula: Sequence[Curriculum], env: str | None) -> list[tuple[Source, dict[str, Rewards]]]:
+def _kinds(
+    curricula: Sequence[Curriculum], env: str | None, from_file: bool
+) -> list[tuple[Source, dict[str, Rewards]]]:
     """Each kind of task once, with the rewards of all the phases that train on it."""
     kinds: dict[str, tuple[Source, dict[str, Rewards]]] = {}
     for curriculum in curricula:
         for stage in PHASES:
             phase, name = curriculum.phase(stage), f"{curriculum.name} {stage}" if curricula[1:] else stage
             for source in (each for each in phase.tasks if env in (None, each.env)):
+                source = source.model_copy(update={"tier": None}) if from_file else source
                 _, phases = kinds.setdefault(source.model_dump_json(exclude={"share"}), (source, {}))
                 phases[name] = phase.rewards
     return list(kinds.values())

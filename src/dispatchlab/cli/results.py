@@ -44,7 +44,7 @@ def export(
 ) -> None:
     """Write a merged model with its tokenizer, chat template and card."""
     run = _open(run_dir)
-    finished = [name for name in run.results() if name != BASE]
+    finished = [name for name in STAGES if name != BASE and run.stage(name).stored_result()]
     if not finished:
         raise InputError(f"{run_dir}: no stage has finished training yet, so there is no adapter")
     if stage is not None and stage not in finished:

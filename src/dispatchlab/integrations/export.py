@@ -19,7 +19,8 @@ from dispatchlab.runs import RunFolder, StageConfig
 def export_model(run: RunFolder, config: StageConfig, output: Path, precision: str) -> None:
     """The folder appears whole or not at all."""
     adapter = run.stage(config.stage).adapter
-    adapter_config(adapter)
+    if adapter_config(adapter) is None:
+        raise InputError(f"{adapter}: is missing; choose another --stage")
     base, card = BaseModel.open(config.profile.model), model_card(run, config)
     # Merged in fp32, since half precision would round much of the adapter away twice.
     model = base.load("fp32", adapter).merge_and_unload().to(DTYPES[precision])

@@ -5,7 +5,9 @@ from pathlib import Path
 
 from huggingface_hub import ModelCardData
 
-from dispatchlab.runs import BASE, RunFolder, StageConfig
+from dispatchlab.runs import BASE, STAGES, RunFolder, StageConfig
+
+_UNKNOWN_START = "It began from an earlier adapter, whose training data is unknown; its terms apply too."
 
 
 def model_card(run: RunFolder, config: StageConfig) -> str:
@@ -28,27 +30,36 @@ def model_card(run: RunFolder, config: StageConfig) -> str:
         "1 is as good as the reference solver.\n",
         "| Tasks | Stage | Steps | Score | 95% interval | Episodes |\n|---|---|---|---|---|---|",
     ]
-    for stage in _lineage(run, config):
-        for label, val in result.val.items() if (result := run.stage(stage).result()) else ():
-            figures = (result and result.steps, f"{val.score:.2f}", "{:.2f} to {:.2f}".format(*val.ci95))
-            lines.append(f"| {' | '.join(map(str, (_code(label), stage, *figures, val.episodes)))} |")
-    return "\n".join(
-        [*lines, "\n## Data and licences\n", *_data(config), "The base model's licence applies.\n"]
+    lineage = _lineage(run, config)
+    for stage in (BASE, *(each.stage for each in lineage)):
+        if result := run.stage(stage).stored_result():
+            for label, val in result.val.items():
+                figures = (
+                    result.steps,
+                    f"{val.score:.2f}",
+                    "{:.2f} to {:.2f}".format(*val.ci95),
+                    val.episodes,
+                )
+                lines.append(f"| {' | '.join(map(str, (_code(label), stage, *figures)))} |")
+    terms = dict.fromkeys(line for each in lineage for line in _data(each))
+    if lineage[0].parent != BASE:
+        terms[_UNKNOWN_START] = None
+    return "\n".join([*lines, "\n## Data and licences\n", *terms, "The base model's licence applies.\n"])
+
+
+def _lineage(run: RunFolder, config: StageConfig) -> list[StageConfig]:
+    """The stages that its weights grew from, as far back as this run holds them."""
+    parent = (
+        run.stage(config.parent).config() if config.parent in STAGES[1 : STAGES.index(config.stage)] else None
     )
-
-
-def _lineage(run: RunFolder, config: StageConfig) -> list[str]:
-    parent = run.stage(config.parent).config() if config.parent != BASE else None
-    return [*(_lineage(run, parent) if parent else [BASE]), config.stage]
+    return [*(_lineage(run, parent) if parent else []), config]
 
 
 def _data(config: StageConfig) -> list[str]:
     if config.tasks is None:
-        lines = ["It was trained on synthetic tasks from dispatchlab's generators, which hold nobody's data."]
-    else:
-        lines = [f"It was trained on the tasks in {_code(Path(config.tasks.source).name)}."]
-        lines += config.tasks.notices or ["They state no licence; their owner's terms apply."]
-    return lines
+        return ["It was trained on synthetic tasks from dispatchlab's generators."]
+    terms = config.tasks.notices or ["They state no licence; their owner's terms apply."]
+    return [f"It was trained on the tasks in {_code(Path(config.tasks.source).name)}.", *terms]
 
 
 def _code(text: str) -> str:

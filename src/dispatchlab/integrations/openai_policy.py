@@ -8,8 +8,10 @@ from typing import Any
 import openai
 
 from dispatchlab.envs import Situation
+from dispatchlab.errors import InputError
 
 _LONGEST_REASON = 300
+_BROKEN_OFF = ("error", "abort", "content_filter")
 
 
 class OpenAIPolicy:
@@ -25,9 +27,14 @@ class OpenAIPolicy:
         max_tokens: int | None,
     ) -> None:
         self._key = os.environ.get("OPENAI_API_KEY", "").strip()
-        self._client = openai.OpenAI(
-            base_url=base_url, api_key=self._key or "none", max_retries=retries, timeout=timeout
-        )
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise InputError("OPENAI_API_KEY holds a character that no key has, such as a curly quote")
+        try:
+            self._client = openai.OpenAI(
+                base_url=base_url, api_key=self._key or "none", max_retries=retries, timeout=timeout
+            )
+        except Exception as error:  # its HTTP library's InvalidURL has no narrower base
+            raise InputError(f"--base-url: {error}") from error
         self._settings: dict[str, Any] = {"model": model, "temperature": 0}
         self._settings |= {"max_tokens": max_tokens} if max_tokens else {}
         self._concurrency = concurrency
@@ -40,8 +47,10 @@ class OpenAIPolicy:
     def _ask(self, situation: Situation[Any]) -> str | None:
         messages: Any = list(situation.messages)
         try:
-            completion = self._client.chat.completions.create(messages=messages, **self._settings)
-            return self._without_key("" + (completion.choices[0].message.content or ""))
+            choice = self._client.chat.completions.create(messages=messages, **self._settings).choices[0]
+            if choice.finish_reason not in _BROKEN_OFF:
+                return self._without_key("" + (choice.message.content or ""))
+            reason = f"the server broke off, with finish_reason {choice.finish_reason}"
         except openai.OpenAIError as error:
             reason = f"{type(error).__name__}: {error}"
         except (AttributeError, LookupError, TypeError, ValueError):  # the client checks no response

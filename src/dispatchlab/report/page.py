@@ -83,15 +83,17 @@ def _curves(run: RunRecord) -> Iterator[tuple[str, str]]:
 
 def _fault_rates(
     stages: Mapping[str, Sequence[Mapping[str, Any]]], prefix: str
-) -> dict[str, dict[str, float]]:
-    """The mean count an episode at each stage, for the faults that were made at all."""
+) -> dict[str, dict[str, float]] | None:
+    """The mean count an episode at each stage, for the faults that were made at all; `None` with no data."""
     rates = {
         str(fault): {
             name: fmean(row.get(prefix + fault) or 0 for row in rows) for name, rows in stages.items() if rows
         }
         for fault in Fault
     }
-    return {fault: each for fault, each in rates.items() if any(each.values())}
+    return (
+        {fault: each for fault, each in rates.items() if any(each.values())} if any(stages.values()) else None
+    )
 
 
 def _before_and_after(run: RunRecord, curriculum: Curriculum, label: str) -> list[Play]:
@@ -108,9 +110,12 @@ def _before_and_after(run: RunRecord, curriculum: Curriculum, label: str) -> lis
         with run.noting_gaps():
             environment = source.environment
             tasks = load_tasks(environment, str(run.folder.val_tasks(source.env)))
-            for task in (each for each in tasks if each.id == episode.id):
-                picture = _picture(
-                    partial(environment.draw, task=task, replies=episode.replies, mode=episode.mode)
+            if (task := next((each for each in tasks if each.id == episode.id), None)) is None:
+                raise InputError(
+                    f"The task {episode.id} is not among the stored val tasks, so it isn't drawn."
                 )
+            picture = _picture(
+                partial(environment.draw, task=task, replies=episode.replies, mode=episode.mode)
+            )
         plays.append(Play(name, episode, picture))
     return plays

@@ -79,4 +79,13 @@ class RunRecord:
             stage.episodes = [
                 validate(ValEpisode, row, place) for place, row in read_jsonl(folder.transcripts)
             ]
+            episodes = sum(each.episodes for each in stage.result.val.values())
+            if len(stage.episodes) < episodes:
+                self.missing.append(
+                    f"{name} has transcripts of only {len(stage.episodes)} of {episodes} episodes."
+                )
+        if stage.result and len(stage.steps) < stage.result.steps:
+            self.missing.append(
+                f"{name} has metrics for only {len(stage.steps)} of {stage.result.steps} steps."
+            )
         return stage
