@@ -117,8 +117,14 @@ def build_trainer(workload: Workload, config: StageConfig, adapter: Path, ours: 
 
 
 def lengthen_prompts(base: BaseModel, factor: int) -> None:
+    """Repeats the text inside each message. After whole repeated turns, a model replies with nothing."""
     usual = base.chat.before_reply
-    base.chat.before_reply = lambda so_far, messages: usual(so_far, messages) * (1 if so_far else factor)
+
+    def longer(so_far: Any, messages: Any) -> list[int]:
+        repeated = [each | {"content": "\n".join([each["content"]] * factor)} for each in messages]
+        return usual(so_far, messages if so_far else repeated)
+
+    base.chat.before_reply = longer
 
 
 class Meter(TrainerCallback):
@@ -192,6 +198,10 @@ def compare(name: str, profile: Profile, options: argparse.Namespace) -> dict[st
     adapter = alone(warm_start, workload.env, profile)
     sides = {side: alone(measure, workload, config, adapter, side == "ours") for side in ("stock", "ours")}
     print(name, json.dumps(sides), file=sys.stderr)
+    if sides["ours"].get("tied_groups") == 1:
+        print(
+            f"{name}: every group tied, so our update was skipped and the ratio flatters it", file=sys.stderr
+        )
     return sides
 
 
