@@ -3,7 +3,8 @@
 python benchmarks/shipment.py
 """
 
-from statistics import fmean, median
+from collections import Counter
+from statistics import median
 from time import perf_counter
 
 from dispatchlab.envs import Problem, get_environment, play
@@ -16,20 +17,17 @@ LIMITS_MS = {"easy": 50, "medium": 50, "hard": 1000}
 def main() -> int:
     environment, missed = get_environment("shipment"), False
     for tier, limit in LIMITS_MS.items():
-        problems, times, scores = [], [], []
+        times, scores, blind = [], [], Counter()
         for index in range(TASKS):
             began = perf_counter()
             problem = Problem(environment, environment.task(tier, "test", index), "turns")
             (transcript,) = play([problem], environment.policies["reference"])
             ALL_REWARDS(transcript)
             times.append(1000 * (perf_counter() - began))
-            problems.append(problem)
             scores.append(transcript.facts.outcome.score)
-        blind = {
-            name: fmean(each.facts.outcome.score for each in play(problems, exploit.policy))
-            for name, exploit in environment.exploits.items()
-            if exploit.blind
-        }
+            for name, exploit in environment.exploits.items():
+                if exploit.blind:
+                    blind[name] += play([problem], exploit.policy)[0].facts.outcome.score / TASKS
         best = max(blind, key=blind.__getitem__)
         print(
             f"{tier}: median {median(times):.1f} ms, slowest {max(times):.1f} ms (limit {limit}); "
