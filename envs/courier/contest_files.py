@@ -85,15 +85,12 @@ def _rows(table: Table, actions: str) -> Iterator[tuple[str, dict[str, str]]]:
     header = [name.lower() for name in table.header]
     for line, cells in table.rows:
         place, surplus = f"{table.path}, row {line}", len(cells) - len(header)
-        if surplus > 0 and actions not in ("answer", header[-1]):
-            raise InputError(f"{place}: has more cells than the header; does `packages` lack its quotes?")
         if surplus > 0:
-            at = header.index(actions)
-            cells = [
-                *cells[:at],
-                table.separator.join(cells[at : at + surplus + 1]),
-                *cells[at + surplus + 1 :],
-            ]
+            if actions not in ("answer", header[-1]):
+                raise InputError(f"{place}: has more cells than the header; does `packages` lack its quotes?")
+            start = header.index(actions)
+            stop = start + surplus + 1
+            cells = [*cells[:start], table.separator.join(cells[start:stop]), *cells[stop:]]
         yield place, dict(zip_longest(header, cells, fillvalue=""))
 
 

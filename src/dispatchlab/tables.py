@@ -63,7 +63,7 @@ def read_table(
                 except InputError:
                     if not stray_quotes:
                         raise
-                    below = _rows(text, separator, path, strict=False, close_quotes=True)[position + 1 :]
+                    below = _rows(_with_quotes_closed(text), separator, path, strict=False)[position + 1 :]
                 return Table(path, separator, row, below)
     raise InputError(f"{path}: found no header; expected {expected}")
 
@@ -78,11 +78,11 @@ def is_number(cell: str) -> bool:
     return len(cell) <= 40 and _NUMBER.fullmatch(cell) is not None
 
 
-def _rows(
-    text: str, separator: str, path: Path, strict: bool, close_quotes: bool = False
-) -> list[tuple[int, Row]]:
-    if close_quotes:
-        text = "\n".join(line + '"' * (line.count('"') % 2) for line in text.split("\n"))
+def _with_quotes_closed(text: str) -> str:
+    return "\n".join(line + '"' * (line.count('"') % 2) for line in text.split("\n"))
+
+
+def _rows(text: str, separator: str, path: Path, strict: bool) -> list[tuple[int, Row]]:
     reader = csv.reader(StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
     rows, line = [], 1
     try:
