@@ -1,4 +1,4 @@
-"""The one episode loop, for training, evaluation and grading alike."""
+"""The one episode loop, for training, evaluation, grading and serving alike."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,11 +18,15 @@ class Conversation:
         self.open = True
 
     @property
+    def messages(self) -> tuple[Message, ...]:
+        return tuple(self._messages)
+
+    @property
     def replies(self) -> list[str]:
         return replies_in(self._messages)
 
     def situation(self, slot: int) -> Situation[Any]:
-        return Situation(slot, self._problem.task.id, tuple(self._messages), self._episode.view())
+        return Situation(slot, self._problem.task.id, self.messages, self._episode.view())
 
     def advance(self, reply: str | None) -> None:
         if reply is not None:
@@ -34,7 +38,7 @@ class Conversation:
 
     def finish(self) -> Transcript:
         problem = self._problem
-        return Transcript(problem.task.id, problem.mode, tuple(self._messages), self._episode.finish())
+        return Transcript(problem.task.id, problem.mode, self.messages, self._episode.finish())
 
 
 def converse(problems: Sequence[Problem], policy: Policy) -> list[Conversation]:

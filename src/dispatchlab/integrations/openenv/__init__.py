@@ -1,0 +1,1 @@
+"""Any environment, served to OpenEnv's clients. Needs the extra `openenv`."""
