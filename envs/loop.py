@@ -1,6 +1,6 @@
 """The one episode loop, for training, evaluation, grading and serving alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,6 +39,15 @@ class Conversation:
     def finish(self) -> Transcript:
         problem = self._problem
         return Transcript(problem.task.id, problem.mode, self.messages, self._episode.finish())
+
+
+def resume(problem: Problem, replies: Iterable[str]) -> Conversation:
+    """The conversation as these replies leave it, which may still be open."""
+    conversation = Conversation(problem)
+    for reply in replies:
+        if conversation.open:
+            conversation.advance(reply)
+    return conversation
 
 
 def converse(problems: Sequence[Problem], policy: Policy) -> list[Conversation]:

@@ -1,0 +1,1 @@
+"""Any environment as a Verifiers taskset. Needs the extra `verifiers`."""
