@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from dispatchlab.envs import Problem, get_environment, play
 from tests.helpers import pack_row, read_rows, write_rows
 from tests.servers import mock_server
 
-vf = pytest.importorskip("verifiers.v1", reason="needs its own virtual environment: make test-verifiers")
+pytest.importorskip("verifiers.v1", reason="needs its own virtual environment: make test-verifiers")
 
 LOCAL_ONLY = ["--no-push", "--env.agent.runtime.type", "subprocess", "--env.agent.harness.id", "null"]
 TOOLS = ["get_orders", "get_fleet", "get_travel_times", "check_plan", "submit_plan"]
@@ -144,5 +145,15 @@ def test_the_five_tools_on_a_data_set(evaluate, assert_graded_alike, tmp_path):
     assert [trace["metrics"].get("cost_s") for trace in traces] == [530, None]
     assert_graded_alike("pack_route", tasks, traces)
     saved = "".join(path.read_text() for path in (tmp_path / "run").rglob("*") if path.is_file())
-    secrets = ("987654,", "876543,", "hidden stop", "optimum")
-    assert [secret for secret in secrets if secret in saved + json.dumps(requests)] == []
+    assert re.findall(r"(?<![\w.])(?:987654|876543)|hidden stop|optimum", saved + json.dumps(requests)) == []
+
+
+@pytest.mark.realdata
+def test_a_published_task_gets_its_known_grade(evaluate, capsys):
+    if not (folder := os.environ.get("DISPATCHLAB_REAL_DATA")):
+        pytest.skip("DISPATCHLAB_REAL_DATA is unset; the published tasks are CC BY-NC and not shipped")
+    tasks = Path(folder) / "pack_route/v0-test.jsonl"
+    reply = json.dumps(read_rows(tasks)[0]["reference"]["plans"]["ffd"])
+    (trace,), _ = evaluate(lambda _: [reply], "-n", 1, environment="pack_route", tasks=tasks)
+    assert round(trace["rewards"]["score"]["score"], 4) == 0.5529
+    assert "CC BY-NC 4.0" in capsys.readouterr().err

@@ -2,6 +2,7 @@
 
 from asyncio import to_thread
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import verifiers.v1 as vf
 from pydantic import Field
@@ -12,6 +13,12 @@ from dispatchlab.envs.pack_route.task import Instance, PackRouteTask
 from dispatchlab.envs.pack_route.tools import MAX_REPLIES
 from dispatchlab.integrations.verifiers.source import Source, problem_at
 from dispatchlab.rewards import ALL_REWARDS
+
+# Verifiers knows a hook by the bare class in its annotation.
+if TYPE_CHECKING:
+    Trace = vf.Trace[Any, Any]
+else:
+    Trace = vf.Trace
 
 
 class DispatchData(vf.TaskData):
@@ -30,45 +37,45 @@ class Progress(vf.State):
 class DispatchTask(vf.Task[DispatchData, Progress, vf.TaskConfig]):
     """Generating and grading can run a solver, so they stay off the event loop."""
 
-    async def setup(self, trace: vf.Trace, runtime: vf.Runtime) -> None:
+    async def setup(self, trace: Trace, runtime: vf.Runtime) -> None:
         problem = await to_thread(problem_at, self.data.source)
         if isinstance(problem.task, PackRouteTask) and problem.mode == "tools":
             trace.state.instance = problem.task.instance
 
-    async def catch_up(self, trace: vf.Trace) -> Conversation:
+    async def catch_up(self, trace: Trace) -> Conversation:
         """The episode after all that the model has written. The tool server records the calls itself."""
-        progress = trace.state
+        progress: Progress = trace.state
         unread = trace.assistant_messages[progress.messages_read :]
         progress.messages_read += len(unread)
         progress.replies += [message.content or "" for message in unread if not message.tool_calls]
         return await self._after(progress.replies)
 
     @vf.stop
-    async def episode_over(self, trace: vf.Trace) -> bool:
+    async def episode_over(self, trace: Trace) -> bool:
         """A harness goes on for as long as the model calls tools, even ones that don't exist."""
         if trace.state.instance is None:
             return False
         return trace.num_turns >= MAX_REPLIES or not (await self._after(trace.state.replies)).open
 
-    async def finalize(self, trace: vf.Trace, runtime: vf.Runtime) -> None:
+    async def finalize(self, trace: Trace, runtime: vf.Runtime) -> None:
         # Unlike the state, `info` is saved, so that a trace can be scored again.
         replies = (await self.catch_up(trace)).replies
         trace.info["answer"] = {"id": self.data.id, "mode": self.data.source.mode, "replies": replies}
 
     @vf.reward
-    async def outcome(self, trace: vf.Trace) -> dict[str, float]:
+    async def outcome(self, trace: Trace) -> dict[str, float]:
         return {"score": (await self._transcript(trace)).facts.outcome.score}
 
     @vf.reward(weight=0.0)
-    async def shaping(self, trace: vf.Trace) -> dict[str, float]:
+    async def shaping(self, trace: Trace) -> dict[str, float]:
         return ALL_REWARDS(await self._transcript(trace))
 
     @vf.metric
-    async def measures(self, trace: vf.Trace) -> dict[str, float]:
+    async def measures(self, trace: Trace) -> dict[str, float]:
         metrics = (await self._transcript(trace)).facts.outcome.metrics
         return {name: value for name, value in metrics.items() if value is not None}
 
-    async def _transcript(self, trace: vf.Trace) -> Transcript:
+    async def _transcript(self, trace: Trace) -> Transcript:
         return await to_thread((await self._after(trace.info["answer"]["replies"])).finish)
 
     async def _after(self, replies: Sequence[str]) -> Conversation:

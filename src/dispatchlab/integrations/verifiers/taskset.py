@@ -1,9 +1,9 @@
 """What Verifiers loads under the id `dispatchlab`: the tasks, and the way that one is played."""
 
-import logging
+import sys
 from collections.abc import Iterator
 from itertools import islice
-from typing import Self
+from typing import Any, Self
 
 import verifiers.v1 as vf
 from pydantic import Field, model_validator
@@ -57,9 +57,10 @@ class DispatchConfig(vf.TasksetConfig):
         return get_environment(self.environment).resolve_mode(self.mode)
 
 
-class DispatchTaskset(vf.Taskset[DispatchTask, DispatchConfig]):
+# Verifiers' annotations allow no task with a state of its own.
+class DispatchTaskset(vf.Taskset[DispatchTask, DispatchConfig]):  # type: ignore[type-var]
     @classmethod
-    def toolsets(cls, config: DispatchConfig) -> list[vf.Toolset]:
+    def toolsets(cls, config: DispatchConfig) -> list[vf.Toolset[Any, Any]]:
         has_tools = (config.environment, config.resolve_mode()) == ("pack_route", "tools")
         return [PackRouteTools(vf.SharedToolsetConfig())] if has_tools else []
 
@@ -72,7 +73,7 @@ class DispatchTaskset(vf.Taskset[DispatchTask, DispatchConfig]):
             problem = problem_at(source)
             if (notice := problem.environment.notice(problem.task)) and notice not in told:
                 told.add(notice)
-                logging.getLogger("verifiers").warning(notice)
+                print(notice, file=sys.stderr)  # Verifiers' dashboard would hide a log line
             opening = Conversation(problem).messages
             rules = [message["content"] for message in opening if message["role"] == "system"]
             prompt = [message for message in opening if message["role"] != "system"]
@@ -97,7 +98,7 @@ class DispatchEnvConfig(vf.EnvConfig):
 
 
 class DispatchEnv(vf.Env[DispatchEnvConfig]):
-    async def run(self, task: DispatchTask, agents: vf.Agents) -> None:
+    async def run(self, task: Any, agents: vf.Agents) -> None:
         async with agents.agent.interaction(task) as interaction:
             segment = await interaction.turn()
             while not segment.terminated and (conversation := await task.catch_up(interaction.trace)).open:
