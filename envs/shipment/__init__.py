@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING
 
 from dispatchlab.envs.base import Environment
 from dispatchlab.envs.shipment import generator
+from dispatchlab.envs.shipment.baselines import BASELINES
 from dispatchlab.envs.shipment.episode import ShipmentEpisode
 from dispatchlab.envs.shipment.exploits import EXPLOITS
 from dispatchlab.envs.shipment.named import NAMED
+from dispatchlab.envs.shipment.named_crises import NAMED_CRISES
 from dispatchlab.envs.shipment.policies import clumsy, idle, random_play, reference, scripted
 from dispatchlab.envs.shipment.task import ShipmentTask
 
@@ -25,7 +27,12 @@ class ShipmentEnvironment(Environment[ShipmentTask]):
     modes = ("turns", "one_shot")
     tiers = tuple(generator.TIERS)
     policies = MappingProxyType(
-        {"reference": scripted(reference), "idle": scripted(idle), "random": scripted(random_play)}
+        {
+            "reference": scripted(reference),
+            "idle": scripted(idle),
+            "random": scripted(random_play),
+            **BASELINES,
+        }
     )
     exploits = EXPLOITS
     learner = scripted(clumsy)
@@ -37,12 +44,12 @@ class ShipmentEnvironment(Environment[ShipmentTask]):
         return generator.generate(tier, task_id, random)
 
     def draw(self, figure: "Figure", task: ShipmentTask, replies: Sequence[str], mode: str) -> None:
-        from dispatchlab.envs.shipment.drawing import draw_network
+        from dispatchlab.envs.shipment.drawing import draw_shift
 
         episode = self.start(task, mode)
         for reply in replies:
             episode.step(reply)
-        draw_network(figure, episode.last_network())
+        draw_shift(figure, *episode.play_out())
 
     def named(self, tier: str) -> ShipmentTask:
-        return NAMED[self.resolve_tier(tier)]
+        return (NAMED | NAMED_CRISES)[self.resolve_tier(tier)]

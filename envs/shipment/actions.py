@@ -24,6 +24,8 @@ class _Action(BaseModel):
 
 class GetStatus(_Action):
     action_type: Literal["get_network_status"] = "get_network_status"
+    region: Id | None = None
+    """Heeded only where the task has regions."""
 
 
 class Reroute(_Action):

@@ -1,15 +1,27 @@
-"""The freight network as a shift left it."""
+"""A finished shift as a picture, of the kind that shows its task's rules."""
 
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
 
 from dispatchlab.envs.clock import HOUR
+from dispatchlab.envs.shipment.drawing_crises import draw_floods, draw_journeys, draw_regions
+from dispatchlab.envs.shipment.drawing_style import CONGESTION_COLOURS, add_legend
 from dispatchlab.envs.shipment.network import Network
-from dispatchlab.envs.shipment.task import Congestion
+from dispatchlab.envs.shipment.shift import Shift
+from dispatchlab.envs.shipment.sight import Sight
 from dispatchlab.terminal import caption
 
-_COLOURS = dict(zip(Congestion, ("#2a9d8f", "#9ccc65", "#f4c542", "#e76f51", "#444444"), strict=True))
 _LANE_GAP = 1.2
+
+
+def draw_shift(figure: Figure, shift: Shift, sight: Sight) -> None:
+    if shift.task.has_legs:
+        draw_journeys(figure, shift)
+    elif shift.task.forecast_turns:
+        draw_floods(figure, shift)
+    elif shift.task.regions:
+        draw_regions(figure, shift, sight.looks)
+    else:
+        draw_network(figure, shift.network)
 
 
 def draw_network(figure: Figure, network: Network) -> None:
@@ -20,7 +32,12 @@ def draw_network(figure: Figure, network: Network) -> None:
         middle = row + (len(roads) - 1) / 2
         axes.text(0, row - 0.75, caption(lane, 40), weight="bold")
         for road in roads:
-            axes.plot([0, 0.07, 0.93, 1], [middle, row, row, middle], color=_COLOURS[road.congestion], lw=2.5)
+            axes.plot(
+                [0, 0.07, 0.93, 1],
+                [middle, row, row, middle],
+                color=CONGESTION_COLOURS[road.congestion],
+                lw=2.5,
+            )
             axes.text(0.08, row - 0.18, f"{caption(road.id, 10)} {road.minutes / HOUR:.1f} h", size=8)
             if riders := _riders(network, road.id):
                 axes.text(0.92, row - 0.18, riders, ha="right", size=8, weight="bold")
@@ -29,8 +46,7 @@ def draw_network(figure: Figure, network: Network) -> None:
         row += _LANE_GAP
     axes.set(ylim=(row - _LANE_GAP - 0.5, -1.3), title="Routes and shipments at the end")
     axes.set_axis_off()
-    keys = [Patch(color=colour, label=level) for level, colour in _COLOURS.items()]
-    figure.legend(handles=keys, loc="outside lower center", ncols=5, handlelength=1, columnspacing=1)
+    add_legend(figure, CONGESTION_COLOURS)
     figure.set_figheight(max(2.6, 0.9 + 0.3 * row))
 
 

@@ -1,6 +1,5 @@
 """A shift played in text: replies in, observations out, and a record of how well each turn was written."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from dispatchlab.envs.shipment import prompts, scoring
@@ -15,23 +14,14 @@ from dispatchlab.envs.shipment.actions import (
     SetPriority,
     parse_reply,
 )
-from dispatchlab.envs.shipment.network import Load, Network
+from dispatchlab.envs.shipment.network import Network
 from dispatchlab.envs.shipment.shift import Move, Shift
+from dispatchlab.envs.shipment.sight import Sight, View
 from dispatchlab.envs.shipment.task import ShipmentTask
 from dispatchlab.envs.transcript import Facts, Fault, Message, TurnForm
+from dispatchlab.errors import InputError
 
-
-@dataclass(frozen=True)
-class View:
-    turn: int
-    replies_this_turn: int
-    one_shot: bool
-    loads: tuple[Load, ...]
-    causes: Mapping[str, tuple[str, ...]]
-    """For each shipment that is known to be affected."""
-    told: Mapping[str, int]
-    networks: tuple[Network, Network] | None
-    """The network as it is, and as idle play would have left it. `None` until this turn's status is read."""
+__all__ = ["ShipmentEpisode", "View"]
 
 
 @dataclass
@@ -47,39 +37,34 @@ class _Turn:
 
 class ShipmentEpisode:
     def __init__(self, task: ShipmentTask, one_shot: bool) -> None:
+        if one_shot and (task.regions or task.forecast_turns):
+            rule = "regions, read one a turn" if task.regions else "a forecast of later turns"
+            raise InputError(f"task {task.id} has {rule}, so it can't be played one_shot; use the mode turns")
         self._shift = Shift(task.model_copy(update={"turns": 1}) if one_shot else task)
+        self._sight = Sight(self._shift)
+        if one_shot:
+            self._sight.look(None)
         self._one_shot = one_shot
         # Enough to read the status, set priorities, end the turn, and move, tell and escalate everything.
         self._action_cap = 3 + 3 * len(task.shipments)
         self._turn = _Turn()
-        self._last_status: Network | None = None
+        self._last_status: dict[str | None, Network] = {}
         self._forms: list[TurnForm] = []
         self._faults: list[Fault] = []
 
     def opening(self) -> list[Message]:
-        rules, briefing = prompts.RULES, prompts.briefing(self._shift)
+        rules, briefing = prompts.rules(self._shift.task, self._one_shot), prompts.briefing(self._shift)
         if self._one_shot:
-            rules = prompts.ONE_SHOT_RULES
-            briefing = "\n".join([briefing, "Routes", *prompts.status(self._shift.network, with_eta=True)])
+            briefing = "\n".join([briefing, "Routes", *prompts.status(self._shift.network, one_shot=True)])
         return [Message(role="system", content=rules), Message(role="user", content=briefing)]
 
     def view(self) -> View:
-        shift = self._shift
-        loads = tuple(shift.network.loads.values())
-        return View(
-            turn=shift.network.turn,
-            replies_this_turn=self._turn.replies,
-            one_shot=self._one_shot,
-            loads=loads,
-            causes={load.id: shift.task.causes(load.booking) for load in loads if load.id in shift.affected},
-            told=dict(shift.told),
-            networks=(shift.network, shift.idle) if self._status_known else None,
-        )
+        return self._sight.view(self._turn.replies, self._one_shot)
 
     def step(self, reply: str) -> str | None:
         if self._shift.over:
             return None
-        parsed, turn, status_was_known = parse_reply(reply), self._turn, self._status_known
+        parsed, turn, status_was_known = parse_reply(reply), self._turn, self._sight.status_known
         turn.replies += 1
         turn.syntax = min(turn.syntax, parsed.syntax)
         self._faults += [Fault.DUPLICATE_END_TURN] * (parsed.end_turns - 1)
@@ -99,15 +84,14 @@ class ShipmentEpisode:
             lines += self._end_turn()
         return None if self._shift.over else "\n".join(lines) or "Done"
 
-    def last_network(self) -> Network:
+    def play_out(self) -> tuple[Shift, Sight]:
         """Plays whatever is left idle."""
         while not self._shift.over:
             self._end_turn()
-        return self._shift.network
+        return self._shift, self._sight
 
     def finish(self) -> Facts:
-        self.last_network()
-        shift = self._shift
+        shift, _ = self.play_out()
         return Facts(
             outcome=scoring.outcome(shift),
             forms=tuple(self._forms),
@@ -118,16 +102,12 @@ class ShipmentEpisode:
             items=len(shift.task.shipments),
         )
 
-    @property
-    def _status_known(self) -> bool:
-        return self._one_shot or self._turn.status_calls > 0
-
     def _run(self, action: Action | Malformed) -> list[str]:
         match action:
             case Malformed(problem):
                 return [f"Error: {problem}"]
-            case GetStatus():
-                return self._read_status()
+            case GetStatus(region=region):
+                return self._read_status(region)
             case Reroute() | SetPriority() | Escalate():
                 return self._move(action)
             case Communicate():
@@ -137,12 +117,22 @@ class ShipmentEpisode:
                 self._turn.closed = True
                 return []
 
-    def _read_status(self) -> list[str]:
+    def _read_status(self, asked: str | None) -> list[str]:
+        sight, regions = self._sight, self._shift.task.regions
         if self._turn.status_calls:
             self._faults.append(Fault.REPEATED_STATUS)
+        region = None
+        if regions:
+            region = (sight.region or regions[0]) if asked is None else asked
+            if sight.status_known and region != sight.region:
+                return ["Error: one region a turn"]
+            if region not in regions:
+                self._faults.append(Fault.NO_EFFECT)
+                return [f"Error: the regions are {', '.join(regions)}"]
         self._turn.status_calls += 1
-        last_seen, self._last_status = self._last_status, self._shift.network
-        return prompts.status(self._shift.network, last_seen)
+        network, _ = sight.look(region)
+        last_seen, self._last_status[region] = self._last_status.get(region), network
+        return prompts.status(network, last_seen)
 
     def _move(self, move: Move) -> list[str]:
         before = self._shift.network
@@ -164,5 +154,5 @@ class ShipmentEpisode:
             self._forms.append(TurnForm(turn.syntax, turn.concise, turn.opened, turn.closed))
         self._turn = _Turn()
         before, affected_before = shift.network, shift.affected
-        shift.end_turn()
+        self._sight.end_turn()
         return prompts.new_turn(shift, before, affected_before)

@@ -1,38 +1,38 @@
-"""One fixed scenario a tier, after the public Logistics Shipment environment.
+"""The fixed scenarios of easy, medium and hard, after the public Logistics Shipment environment.
 
 Routes R1 to R6 and each shipment's route, buffer, delay and value are that environment's
 (leavin1611/Logistics-hackathon-env). The room, the other routes and the later traffic are ours.
 """
 
+from dispatchlab.envs.shipment.draws import CLOSED, HEAVY
 from dispatchlab.envs.shipment.task import Congestion, Disruption, Route, Shipment, ShipmentTask, Traffic
 
 _MUMBAI, _DELHI, _CHENNAI = "Mumbai-Pune", "Delhi-Agra", "Chennai-Bangalore"
-_CARRIERS = ("Atlas", "Lotus", "Swift")
-_HEAVY, _CLOSED = Traffic(congestion=Congestion.HEAVY), Traffic(congestion=Congestion.CLOSED)
+NAMED_CARRIERS = ("Atlas", "Lotus", "Swift")
 
 
-def _clear(room: int) -> Traffic:
+def clear(room: int) -> Traffic:
     return Traffic(congestion=Congestion.CLEAR, room=room)
 
 
-def _light(room: int) -> Traffic:
+def light(room: int) -> Traffic:
     return Traffic(congestion=Congestion.LIGHT, room=room)
 
 
 def _routes(r2: list[Traffic], r6: list[Traffic], r7: list[Traffic]) -> tuple[Route, ...]:
     rows = [
-        (_MUMBAI, 3.5, [_HEAVY]),
+        (_MUMBAI, 3.5, [HEAVY]),
         (_MUMBAI, 4.0, r2),
         (_DELHI, 4.5, [Traffic(congestion=Congestion.MODERATE, room=1)]),
-        (_DELHI, 3.2, [_clear(1)]),
-        (_CHENNAI, 5.0, [_HEAVY]),
+        (_DELHI, 3.2, [clear(1)]),
+        (_CHENNAI, 5.0, [HEAVY]),
         (_CHENNAI, 5.5, r6),
         (_MUMBAI, 4.5, r7),
-        (_MUMBAI, 5.0, [_CLOSED]),
-        (_CHENNAI, 6.0, [_HEAVY]),
-        (_CHENNAI, 6.5, [_CLOSED]),
-        (_DELHI, 5.0, [_HEAVY]),
-        (_DELHI, 5.5, [_CLOSED]),
+        (_MUMBAI, 5.0, [CLOSED]),
+        (_CHENNAI, 6.0, [HEAVY]),
+        (_CHENNAI, 6.5, [CLOSED]),
+        (_DELHI, 5.0, [HEAVY]),
+        (_DELHI, 5.5, [CLOSED]),
     ]
     return tuple(
         Route(id=f"R{number}", lane=lane, hours=hours, traffic=tuple(traffic))
@@ -40,7 +40,7 @@ def _routes(r2: list[Traffic], r6: list[Traffic], r7: list[Traffic]) -> tuple[Ro
     )
 
 
-def _shipments(*rows: tuple[str, float, float, int, str, str]) -> tuple[Shipment, ...]:
+def numbered_shipments(*rows: tuple[str, float, float, int, str, str]) -> tuple[Shipment, ...]:
     return tuple(
         Shipment(
             id=f"SHIP-{number:03}",
@@ -60,9 +60,9 @@ NAMED = {
     "easy": ShipmentTask(
         id="shipment-easy-named",
         turns=3,
-        carriers=_CARRIERS,
-        routes=tuple(route for route in _routes([_light(2)], [_light(1)], [_HEAVY]) if route.lane == _MUMBAI),
-        shipments=_shipments(
+        carriers=NAMED_CARRIERS,
+        routes=tuple(route for route in _routes([light(2)], [light(1)], [HEAVY]) if route.lane == _MUMBAI),
+        shipments=numbered_shipments(
             ("R1", -1, 3, 12_000, "mangoes", "Atlas"), ("R1", 0.5, 2.5, 31_000, "tyres", "Lotus")
         ),
         disruptions=(Disruption(cause="congestion", routes=("R1",)),),
@@ -70,13 +70,13 @@ NAMED = {
     "medium": ShipmentTask(
         id="shipment-medium-named",
         turns=5,
-        carriers=_CARRIERS,
+        carriers=NAMED_CARRIERS,
         routes=tuple(
             route
-            for route in _routes([_light(1)], [_light(1)], [_HEAVY, _HEAVY, _clear(2)])
+            for route in _routes([light(1)], [light(1)], [HEAVY, HEAVY, clear(2)])
             if route.lane != _CHENNAI
         ),
-        shipments=_shipments(
+        shipments=numbered_shipments(
             ("R1", -2, 3.5, 45_000, "mangoes", "Atlas"),
             ("R3", 1.5, 0, 28_000, "cotton", "Lotus"),
             ("R1", -4, 5, 180_000, "vaccines", "Swift"),
@@ -91,13 +91,13 @@ NAMED = {
     "hard": ShipmentTask(
         id="shipment-hard-named",
         turns=7,
-        carriers=_CARRIERS,
+        carriers=NAMED_CARRIERS,
         routes=_routes(
-            r2=[*[_light(1)] * 4, _HEAVY],
-            r6=[*[_light(1)] * 3, _light(2)],
-            r7=[_HEAVY, _HEAVY, _clear(1), _clear(2)],
+            r2=[*[light(1)] * 4, HEAVY],
+            r6=[*[light(1)] * 3, light(2)],
+            r7=[HEAVY, HEAVY, clear(1), clear(2)],
         ),
-        shipments=_shipments(
+        shipments=numbered_shipments(
             ("R1", -6, 8, 950_000, "vaccines", "Swift"),
             ("R3", -3, 4, 0, "relief kits", "Swift"),
             ("R5", -2, 5, 340_000, "phones", "Atlas"),

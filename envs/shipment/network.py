@@ -1,45 +1,21 @@
 """The rules: where each shipment is, and when it arrives. All durations are minutes."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from dispatchlab.envs.clock import HOUR
-from dispatchlab.envs.shipment.task import Congestion, Shipment, ShipmentTask
+from dispatchlab.envs.shipment.roads import Road, roads_by_turn
+from dispatchlab.envs.shipment.task import Shipment, ShipmentTask
 
 QUEUE = 4 * HOUR
 """The wait on a heavy, closed or full route."""
-SLOWDOWN = {
-    Congestion.CLEAR: 0,
-    Congestion.LIGHT: 15,
-    Congestion.MODERATE: 90,
-    Congestion.HEAVY: 0,
-    Congestion.CLOSED: 2 * HOUR,
-}
-"""Time on top of the drive and the queue, which priority can't shorten."""
 STOPPED_CARRIER = 3 * HOUR
 HANDOVER = 30
 OVERTAKE = 30
 """What a queued shipment gains for each one it is put ahead of, and loses for each put ahead of it."""
 MAX_PRIORITY = 3
-
-
-@dataclass(frozen=True)
-class Road:
-    """A route as it is this turn."""
-
-    id: str
-    lane: str
-    drive: int
-    congestion: Congestion
-    room: int
-
-    @property
-    def flowing(self) -> bool:
-        return self.congestion not in (Congestion.HEAVY, Congestion.CLOSED)
-
-    @property
-    def minutes(self) -> int:
-        return self.drive + SLOWDOWN[self.congestion]
 
 
 @dataclass(frozen=True)
@@ -55,6 +31,8 @@ class Load:
     """False while it waits for room on a route that was full."""
     lost: int = 0
     escalated: bool = False
+    set_off: bool = False
+    """It was moving as a turn ended, in a network that is one-way."""
 
     @property
     def id(self) -> str:
@@ -67,7 +45,7 @@ class Load:
 
 @dataclass(frozen=True)
 class Network:
-    """The present state. It holds nothing of later turns, so a policy may see all of it."""
+    """The present state. It holds nothing of later turns but the forecast."""
 
     start: int
     turn: int
@@ -78,6 +56,13 @@ class Network:
     carriers: tuple[str, ...]
     stopped_carriers: frozenset[str]
     priority: frozenset[str] = frozenset()
+    forecast: tuple[Mapping[str, Road], ...] = ()
+    """The roads in the next turns."""
+    one_way: bool = False
+    """A shipment that has set off can't be rerouted.
+
+    Otherwise a forecast would be worth nothing, and a shipment could change to a train that has left.
+    """
 
     @property
     def now(self) -> int:
@@ -87,13 +72,25 @@ class Network:
         lane = self.roads[load.route].lane
         return [road for road in self.roads.values() if road.lane == lane]
 
+    def carriers_for(self, load: Load) -> list[str]:
+        """The ones worth trying: its own, and a working one if that has stopped."""
+        working = [each for each in self.carriers if each not in self.stopped_carriers]
+        return [load.carrier, *working[: load.carrier in self.stopped_carriers]]
+
+    def region(self, load: Load) -> str | None:
+        return self.roads[load.route].region
+
     def room(self, road: Road) -> int:
         """Places left. It is below 0 where traffic has grown round shipments that keep theirs."""
-        return road.room - sum(load.takes_room and load.route == road.id for load in self.loads.values())
+        return min(leg.room - self._taken[leg.id] for leg in road.legs)
+
+    def places_needed(self, load: Load, road: Road) -> frozenset[str]:
+        """The legs of `road` on which the shipment has no place yet."""
+        needed = road.leg_ids - self.roads[load.booking.route].leg_ids
+        return needed - self.roads[load.route].leg_ids if load.has_place else needed
 
     def has_place(self, load: Load, road: Road) -> bool:
-        keeps_place = road.id == load.booking.route or (road.id == load.route and load.has_place)
-        return keeps_place or self.room(road) > 0
+        return all(self.room(self.roads[leg]) > 0 for leg in self.places_needed(load, road))
 
     def usable(self, load: Load, road: Road) -> bool:
         return road.flowing and self.has_place(load, road)
@@ -108,19 +105,18 @@ class Network:
     def stranded(self, load: Load) -> bool:
         return not any(self.usable(load, road) for road in self.lane(load))
 
-    def overtakes(self, favoured: bool, favoured_count: int) -> int:
-        """How many shipments one passes in the queue. Over all shipments this sums to 0."""
-        return len(self.loads) - favoured_count if favoured else -favoured_count
-
-    def eta(self, load: Load, overtakes: int | None = None) -> int:
-        if overtakes is None:
-            overtakes = self.overtakes(load.id in self.priority, len(self.priority))
-        minutes = self.start + load.lost + self.roads[load.route].minutes
+    def ready(self, load: Load, overtakes: int | None = None) -> int:
+        """When it can begin its route."""
+        minutes = self.start + load.lost
         if self.queued(load):
-            minutes += max(OVERTAKE, QUEUE - OVERTAKE * overtakes)
+            passed = self._overtakes_in_region(load) if overtakes is None else overtakes
+            minutes += max(OVERTAKE, QUEUE - OVERTAKE * passed)
         if load.carrier in self.stopped_carriers:
             minutes += STOPPED_CARRIER
         return minutes + (HANDOVER if load.carrier != load.booking.carrier else 0)
+
+    def eta(self, load: Load, overtakes: int | None = None) -> int:
+        return self.roads[load.route].arrival(self.ready(load, overtakes))
 
     def delay(self, load: Load) -> int:
         return max(0, self.eta(load) - load.promised)
@@ -133,18 +129,57 @@ class Network:
         return self._with(moved)._fill_free_places()
 
     def prioritise(self, ids: frozenset[str]) -> "Network":
-        return replace(self, priority=ids)
+        """Each region has its own list. Those that `ids` doesn't touch keep theirs, unless it is empty."""
+        regions = {self.region(self.loads[key]) for key in ids}
+        kept = {key for key in self.priority if ids and self.region(self.loads[key]) not in regions}
+        return replace(self, priority=ids | kept)
 
     def escalate(self, load: Load) -> "Network":
         return self._with(replace(load, escalated=True))
 
-    def next_turn(self, roads: Mapping[str, Road]) -> "Network":
-        loads = {
-            load.id: replace(load, lost=load.lost + self.turn_minutes) if self.held(load) else load
-            for load in self.loads.values()
-        }
-        later = replace(self, turn=self.turn + 1, turns_left=self.turns_left - 1, roads=roads, loads=loads)
+    def next_turn(self, roads: Mapping[str, Road], forecast: Sequence[Mapping[str, Road]] = ()) -> "Network":
+        later = replace(
+            self,
+            turn=self.turn + 1,
+            turns_left=self.turns_left - 1,
+            roads=roads,
+            forecast=tuple(forecast),
+            loads={load.id: self._a_turn_later(load) for load in self.loads.values()},
+        )
         return later._fill_free_places()
+
+    def outlook(self) -> list["Network"]:
+        """This turn and each later one, if nothing is done and traffic stays as the forecast leaves it."""
+        turns = [self]
+        while (last := turns[-1]).turns_left:
+            turns.append(last.next_turn(last.forecast[0] if last.forecast else last.roads, last.forecast[1:]))
+        return turns
+
+    def within(self, region: str) -> "Network":
+        roads = {key: road for key, road in self.roads.items() if road.region == region}
+        loads = {key: load for key, load in self.loads.items() if load.route in roads}
+        return replace(self, roads=roads, loads=loads, priority=self.priority.intersection(loads))
+
+    @cached_property
+    def _taken(self) -> Counter[str]:
+        return Counter(
+            leg
+            for load in self.loads.values()
+            if load.takes_room
+            for leg in self.roads[load.route].leg_ids - self.roads[load.booking.route].leg_ids
+        )
+
+    def _overtakes_in_region(self, load: Load) -> int:
+        if not self.priority:
+            return 0
+        region = self.region(load)
+        peers = [key for key, other in self.loads.items() if self.region(other) == region]
+        return places_gained(load.id in self.priority, len(self.priority.intersection(peers)), len(peers))
+
+    def _a_turn_later(self, load: Load) -> Load:
+        if self.held(load):
+            return replace(load, lost=load.lost + self.turn_minutes)
+        return replace(load, set_off=True) if self.one_way and not load.set_off else load
 
     def _with(self, load: Load) -> "Network":
         return replace(self, loads={**self.loads, load.id: load})
@@ -152,26 +187,30 @@ class Network:
     def _fill_free_places(self) -> "Network":
         network = self
         for load in self.loads.values():
-            if not load.has_place and network.room(self.roads[load.route]) > 0:
+            if not load.has_place and network.has_place(load, self.roads[load.route]):
                 network = network._with(replace(load, has_place=True))
         return network
 
 
-def roads_at(task: ShipmentTask, turn: int) -> dict[str, Road]:
-    roads = {}
-    for route in task.routes:
-        traffic = route.traffic[min(turn, len(route.traffic) - 1)]
-        roads[route.id] = Road(
-            route.id, route.lane, round(route.hours * HOUR), traffic.congestion, traffic.room
-        )
-    return roads
+def places_gained(favoured: bool, favoured_count: int, shipments: int) -> int:
+    """How many shipments one passes in the queue. Over all shipments this sums to 0."""
+    return shipments - favoured_count if favoured else -favoured_count
 
 
-def opening_network(task: ShipmentTask) -> Network:
-    stopped = frozenset(disruption.carrier for disruption in task.disruptions if disruption.carrier)
-    roads = roads_at(task, 0)
+def opening_network(task: ShipmentTask, traffic: Sequence[Mapping[str, Road]] = ()) -> Network:
+    """`traffic` is the task's `roads_by_turn`, if the caller has them already."""
+    roads, *later = traffic or roads_by_turn(task)
     network = Network(
-        task.start_minute, 0, task.turns - 1, task.turn_minutes, roads, {}, task.carriers, stopped
+        start=task.start_minute,
+        turn=0,
+        turns_left=task.turns - 1,
+        turn_minutes=task.turn_minutes,
+        roads=roads,
+        loads={},
+        carriers=task.carriers,
+        stopped_carriers=frozenset(each.carrier for each in task.disruptions if each.carrier),
+        forecast=tuple(later[: task.forecast_turns]),
+        one_way=task.has_legs or task.forecast_turns > 0,
     )
     loads = {}
     for shipment in task.shipments:

@@ -15,12 +15,13 @@ from dispatchlab.envs.shipment.actions import (
     SetPriority,
     write_reply,
 )
-from dispatchlab.envs.shipment.episode import View
-from dispatchlab.envs.shipment.network import Load, Network
-from dispatchlab.envs.shipment.search import best_moves
-from dispatchlab.envs.shipment.shift import carry_out
+from dispatchlab.envs.shipment.network import Network
+from dispatchlab.envs.shipment.shift import Move, carry_out
+from dispatchlab.envs.shipment.sight import View
+from dispatchlab.envs.shipment.strategy import choose_moves, choose_region
 
 Player = Callable[[Situation[View]], list[Action]]
+Search = Callable[[Network, Network], list[Move]]
 
 
 def scripted(player: Player) -> Script:
@@ -31,33 +32,43 @@ def apology(cause: str, eta: str) -> str:
     return f"Sorry, your shipment was delayed due to {cause}. We now expect to deliver it to you by {eta}."
 
 
-def true_message(view: View, network: Network, load: Load) -> Communicate:
-    cause = view.causes.get(load.id, ("congestion",))[0]
+def true_message(view: View, network: Network, key: str) -> Communicate:
+    cause = view.causes.get(key, ("congestion",))[0]
     return Communicate(
-        shipment_id=load.id, message=apology(cause, format_time(network.eta(load), network.now))
+        shipment_id=key, message=apology(cause, format_time(_eta(view, network, key), network.now))
     )
 
 
-def reference(situation: Situation[View]) -> list[Action]:
+def read_status(view: View) -> GetStatus:
+    return GetStatus(region=choose_region(view.shipments))
+
+
+def reference(situation: Situation[View], search: Search = choose_moves) -> list[Action]:
     """Each turn: read the status, make the search's moves, then tell customers what came of them."""
     view = situation.view
     if view.networks is None:
-        return [GetStatus()]
+        return [read_status(view)]
     network, idle = view.networks
-    moves = best_moves(network, idle) if view.replies_this_turn <= 1 else []
+    moves = search(network, idle) if view.replies_this_turn <= 1 else []
     if moves and not view.one_shot:
         return [*moves]
     network = reduce(carry_out, moves, network)
-    waiting = [load for load in network.loads.values() if _needs_news(view, network, load)]
-    return [*moves, *(true_message(view, network, load) for load in waiting), EndTurn()]
+    waiting = [key for key in view.shipments if _needs_news(view, network, key)]
+    return [*moves, *(true_message(view, network, key) for key in waiting), EndTurn()]
 
 
-def _needs_news(view: View, network: Network, load: Load) -> bool:
-    if load.id not in view.told:
-        return load.id in view.causes
+def _eta(view: View, network: Network, key: str) -> int:
+    return network.eta(network.loads[key]) if key in network.loads else view.shipments[key].eta
+
+
+def _needs_news(view: View, network: Network, key: str) -> bool:
+    load, last_turn = network.loads.get(key), network.turns_left == 0
+    if key not in view.told:
+        # Out of sight, a shipment may yet be moved.
+        return key in view.causes and (load is not None or last_turn)
     # A held shipment slips every turn, so its customer hears again only once the time is firm.
-    firm = not network.held(load) or network.turns_left == 0
-    return firm and abs(network.eta(load) - view.told[load.id]) > ETA_TOLERANCE
+    firm = last_turn or (load is not None and not network.held(load))
+    return firm and abs(_eta(view, network, key) - view.told[key]) > ETA_TOLERANCE
 
 
 def clumsy(situation: Situation[View]) -> list[Action]:
@@ -75,7 +86,7 @@ def clumsy(situation: Situation[View]) -> list[Action]:
         elif isinstance(action, GetStatus | EndTurn):
             actions += [action, action]
         else:
-            actions.append(Reroute(shipment_id=situation.view.loads[0].id))
+            actions.append(Reroute(shipment_id=next(iter(situation.view.shipments))))
     return actions
 
 
@@ -87,7 +98,7 @@ def random_play(situation: Situation[View]) -> list[Action]:
     """Read the status, then do one well-formed thing at random for each shipment."""
     view, chance = situation.view, situation.random()
     if view.networks is None:
-        return [GetStatus()]
+        return [GetStatus(region=chance.choice([each.region for each in view.shipments.values()]))]
     network, _ = view.networks
     actions: list[Action] = []
     for load in view.loads:

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable
 
-from dispatchlab.envs.clock import format_hours, format_time
-from dispatchlab.envs.shipment.network import HANDOVER, MAX_PRIORITY, OVERTAKE, QUEUE, Load, Network, Road
+from dispatchlab.envs.clock import HOUR, format_hours, format_time
+from dispatchlab.envs.shipment.chains import JOINT, MAX_LEGS
+from dispatchlab.envs.shipment.network import HANDOVER, MAX_PRIORITY, OVERTAKE, QUEUE, Load, Network
+from dispatchlab.envs.shipment.roads import Road
 from dispatchlab.envs.shipment.shift import Shift
+from dispatchlab.envs.shipment.task import Mode, ShipmentTask
 
 _ACTIONS = f"""\
 reroute_shipment: shipment_id, new_route, optional new_carrier
@@ -22,14 +25,38 @@ ONE_SHOT_RULES = (
     f"On a heavy, closed or full route, priority gains {OVERTAKE} min for each shipment passed, "
     "and each one passed loses as much."
 )
+_REGIONS = (
+    "get_network_status takes region, and shows one region a turn. Each region has its own priority list."
+)
+_FORECAST = "The status forecasts {} turns. A shipment loses each turn that its route is heavy or closed."
+_LEGS = (
+    f"new_route may chain up to {MAX_LEGS} legs at hubs: R1{JOINT}R2. Legs are by road unless marked, and "
+    "each needs room. Changing legs takes the hub's transfer time, except road to road. "
+    "A leg that lists departures leaves only then, every day."
+)
+_ONE_WAY = "A shipment that is moving as a turn ends has set off, and can't be rerouted."
+
+
+def rules(task: ShipmentTask, one_shot: bool) -> str:
+    further = {
+        _REGIONS: task.regions,
+        _FORECAST.format(task.forecast_turns): task.forecast_turns,
+        _LEGS: task.has_legs,
+        _ONE_WAY: (task.forecast_turns or task.has_legs) and not one_shot,
+    }
+    return "\n".join([ONE_SHOT_RULES if one_shot else RULES, *(rule for rule in further if further[rule])])
 
 
 def briefing(shift: Shift) -> str:
     network = shift.network
     lines = [_turn_line(network, with_day=True)]
-    lines += _by_lane(
-        (network.roads[load.route].lane, _shipment(shift, load)) for load in network.loads.values()
-    )
+    loads = list(network.loads.values())
+    for region in shift.task.regions or (None,):
+        lines += [f"Region {region}"] if region else []
+        here = (load for load in loads if network.region(load) == region)
+        lines += _by_lane((network.roads[load.route].lane, _shipment(shift, load)) for load in here)
+    if hubs := [f"{hub.name} {format_hours(round(hub.transfer_h * HOUR))}" for hub in shift.task.hubs]:
+        lines.append(f"Transfer at hubs: {', '.join(hubs)}")
     if network.stopped_carriers:
         working = [carrier for carrier in network.carriers if carrier not in network.stopped_carriers]
         stopped = sorted(network.stopped_carriers)
@@ -45,13 +72,18 @@ def new_turn(shift: Shift, before: Network, affected_before: frozenset[str]) -> 
             lines.append(f"{position(network, load)} {_causes(shift, load)}")
         elif network.eta(load) != before.eta(before.loads[load.id]):
             lines.append(position(network, load))
+    if gone := [key for key, load in network.loads.items() if load.set_off and not before.loads[key].set_off]:
+        lines.append(f"Set off: {', '.join(gone)}")
     return lines
 
 
-def status(network: Network, last_seen: Network | None = None, with_eta: bool = False) -> list[str]:
+def status(network: Network, last_seen: Network | None = None, one_shot: bool = False) -> list[str]:
+    # A leg has no ETA of its own.
+    with_eta = one_shot and not network.one_way
     lines = [
         (road.lane, line)
         for road in network.roads.values()
+        if not road.chained
         for line in [_road(network, road, with_eta)]
         if last_seen is None or line != _road(last_seen, last_seen.roads[road.id], with_eta)
     ]
@@ -94,18 +126,31 @@ def _causes(shift: Shift, load: Load) -> str:
 
 
 def _road(network: Network, road: Road, with_eta: bool) -> str:
+    names = [road.id] if road.mode is Mode.ROAD else [road.id, road.mode]
+    line = _state(network, road, names, with_eta)
+    if road.departures:
+        line += f" departs {' '.join(format_time(time, now=0) for time in road.departures)}"
+    last = road
+    for turn, roads in enumerate(network.forecast, start=network.turn + 2):
+        if (later := roads[road.id]) != last:
+            state = _state(network, later, [], with_eta) if later.flowing or later.room else later.congestion
+            line += f"; turn {turn}: {state}"
+        last = later
+    return line
+
+
+def _state(network: Network, road: Road, names: list[str], with_eta: bool) -> str:
     """The time shown is a newcomer's, queue included.
 
     The state comes before the id because a model reads left to right: a small one learns to copy what
     follows "clear" in some 25 examples, and had not learned to find what precedes it after 100.
     """
-    room = max(0, network.room(road))
-    minutes = road.minutes + (0 if road.flowing and room else QUEUE)
+    room = network.room(road)
+    minutes = road.minutes + (0 if road.flowing and room > 0 else QUEUE)
     time = f"eta {format_time(network.start + minutes, network.now)}" if with_eta else format_hours(minutes)
+    label = " ".join([*names, time])
     if not road.flowing:
-        return f"{road.congestion} {road.id} {time}"
-    return (
-        f"{road.congestion} {road.id} {time} room {room}"
-        if room
-        else f"full {road.id} {time} {road.congestion}"
-    )
+        return f"{road.congestion} {label}" + f" room {room}" * (road.room > 0)
+    if room > 0:
+        return f"{road.congestion} {label} room {room}"
+    return f"full {label} {road.congestion}" + f" room {room}" * (room < 0)

@@ -5,8 +5,9 @@ from functools import lru_cache
 
 from dispatchlab.envs.message_quality import MessageWeights
 from dispatchlab.envs.shipment.raw_score import Stakes, raw_score, rescued
-from dispatchlab.envs.shipment.search import best_moves
 from dispatchlab.envs.shipment.shift import Shift
+from dispatchlab.envs.shipment.sight import Sight
+from dispatchlab.envs.shipment.strategy import choose_moves, choose_region
 from dispatchlab.envs.shipment.task import ShipmentTask
 from dispatchlab.envs.transcript import Outcome
 
@@ -23,10 +24,11 @@ class Yardstick:
 @lru_cache(maxsize=1024)
 def yardstick(task: ShipmentTask) -> Yardstick:
     shift = Shift(task)
+    sight = Sight(shift)
     while not shift.over:
-        for move in best_moves(shift.network, shift.idle):
+        for move in choose_moves(*sight.look(choose_region(sight.shipments()))):
             shift.move(move)
-        shift.end_turn()
+        sight.end_turn()
     stakes = Stakes(shift.idle)
     return Yardstick(
         idle_raw=raw_score(*stakes.totals(shift.idle)),

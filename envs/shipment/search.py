@@ -15,7 +15,7 @@ from typing import NamedTuple
 from scipy.optimize import linear_sum_assignment
 
 from dispatchlab.envs.shipment.actions import Escalate, Reroute, SetPriority
-from dispatchlab.envs.shipment.network import MAX_PRIORITY, QUEUE, Load, Network
+from dispatchlab.envs.shipment.network import MAX_PRIORITY, QUEUE, Load, Network, places_gained
 from dispatchlab.envs.shipment.raw_score import Stakes, final_eta, raw_score
 from dispatchlab.envs.shipment.shift import Move
 
@@ -43,10 +43,16 @@ def best_moves(network: Network, idle: Network) -> list[Move]:
         changes = len(favoured ^ network.priority)
         return sum(lane.best(favoured).value for lane in lanes) - _ACTION_COST * changes
 
-    lists = (frozenset(ids) for size in range(MAX_PRIORITY + 1) for ids in combinations(network.loads, size))
+    sizes = range(0 if _may_clear_priority(network) else 1, MAX_PRIORITY + 1)
+    lists = (frozenset(ids) for size in sizes for ids in combinations(network.loads, size))
     favoured = max(lists, key=value)
     planned = {load.id: load for lane in lanes for load in lane.best(favoured).loads}
     return _as_moves([planned[key] for key in network.loads], favoured, network)
+
+
+def _may_clear_priority(network: Network) -> bool:
+    """An empty list would clear those of the other regions too."""
+    return not any(network.region(network.loads[key]) for key in network.priority)
 
 
 class _Lane:
@@ -64,7 +70,8 @@ class _Lane:
     def best(self, favoured: frozenset[str]) -> _Plan:
         # Priority does nothing for a shipment that is moving, so most lists come to the same problem.
         passed = tuple(
-            self._network.overtakes(key in favoured, len(favoured)) * queued for key, queued in self._queued
+            places_gained(key in favoured, len(favoured), len(self._network.loads)) * queued
+            for key, queued in self._queued
         )
         if passed not in self._plans:
             self._plans[passed] = self._solve(passed)
@@ -115,11 +122,8 @@ class _Lane:
         if load.escalated:
             yield load
             return
-        carriers = [load.carrier]
-        if load.carrier in network.stopped_carriers:
-            carriers += [each for each in network.carriers if each not in network.stopped_carriers][:1]
         present = network.roads[load.route].minutes + QUEUE * network.queued(load)
-        for carrier in carriers:
+        for carrier in network.carriers_for(load):
             staying = replace(load, carrier=carrier)
             yield staying
             if escalating and network.queued(load) and not network.roads[load.booking.route].flowing:

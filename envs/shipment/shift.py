@@ -1,7 +1,8 @@
 """One crisis from its first turn to its last, in typed actions."""
 
 from dispatchlab.envs.shipment.actions import Communicate, Escalate, Reroute, SetPriority
-from dispatchlab.envs.shipment.network import Network, opening_network, roads_at
+from dispatchlab.envs.shipment.network import Network, opening_network
+from dispatchlab.envs.shipment.roads import roads_by_turn
 from dispatchlab.envs.shipment.task import ShipmentTask
 from dispatchlab.envs.transcript import CustomerMessage, Fault, Truth
 
@@ -18,14 +19,24 @@ def carry_out(network: Network, move: Move) -> Network:
     return network.reroute(load, network.roads[move.new_route], move.new_carrier or load.carrier)
 
 
+def _expected_eta(network: Network, key: str) -> int:
+    """Priority is left aside: a route is no worse for the shipment having been first in a queue."""
+    if network.one_way:  # the choice is for good, so it is judged by where it leads
+        network = network.outlook()[-1]
+    return network.eta(network.loads[key], overtakes=0)
+
+
 class Shift:
     def __init__(self, task: ShipmentTask) -> None:
         self.task = task
-        self.network = opening_network(task)
+        self._traffic = roads_by_turn(task)
+        self.network = opening_network(task, self._traffic)
         self.idle = self.network
         """The network as it would be had the agent done nothing."""
         self.affected = self._in_trouble()
         self.over = False
+        self.history: list[Network] = []
+        """The network as each turn ended."""
         self.told: dict[str, int] = {}
         """Each shipment's ETA when its customer was last written to."""
         self.last_messages: dict[str, CustomerMessage] = {}
@@ -71,10 +82,11 @@ class Shift:
             truth = Truth(network.now, network.eta(load), frozenset(self.task.causes(load.booking)))
             self.last_messages[shipment_id] = CustomerMessage(text, truth)
         self._drafts, self._priority_set = {}, False
+        self.history.append(network)
         self.over = network.turns_left == 0
         if not self.over:
-            roads = roads_at(self.task, network.turn + 1)
-            self.network, self.idle = network.next_turn(roads), self.idle.next_turn(roads)
+            roads, *forecast = self._traffic[network.turn + 1 :][: 1 + self.task.forecast_turns]
+            self.network, self.idle = network.next_turn(roads, forecast), self.idle.next_turn(roads, forecast)
             self.affected |= self._in_trouble()
 
     def _in_trouble(self) -> frozenset[str]:
@@ -98,6 +110,8 @@ class Shift:
                 return "no such route in its lane", Fault.INVALID_ROUTE
             if move.new_carrier and move.new_carrier not in network.carriers:
                 return "unknown carrier", Fault.NO_EFFECT
+            if load.set_off:
+                return "already set off", Fault.NO_EFFECT
         return ("already escalated", Fault.NO_EFFECT) if load.escalated else None
 
     def _flaw(self, move: Move, after: Network) -> Fault | None:
@@ -105,8 +119,7 @@ class Shift:
         match move:
             case Reroute(shipment_id=key):
                 old, new = before.loads[key], after.loads[key]
-                # Priority is left aside: a route is no worse for the shipment having been first in a queue.
-                sooner = after.eta(new, overtakes=0) < before.eta(old, overtakes=0)
+                sooner = _expected_eta(after, key) < _expected_eta(before, key)
                 only_changed_carrier = sooner and new.route == old.route
                 if after.queued(new) and not only_changed_carrier:
                     return Fault.CONGESTED_ROUTE
