@@ -2,13 +2,27 @@ PYTHON ?= python3
 BIN := .venv/bin
 LEAVE_OUT := $(shell nvidia-smi -L >/dev/null 2>&1 || echo '/^unsloth/d')
 
-.PHONY: train test lint install
+.PHONY: train test test-backends test-verifiers gpu-check lint install
 
 train: .venv/installed
 	$(BIN)/dispatchlab train $(ARGS)
 
 test: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+# Unsloth rewrites TRL when it is imported, so each back end has a process and an environment of its own.
+test-backends: export OMP_NUM_THREADS = 1
+test-backends: .venv-unsloth/installed .venv-vllm/installed
+	UNSLOTH_ALLOW_CPU=1 .venv-unsloth/bin/pytest tests/backends/test_unsloth.py $(ARGS)
+	.venv-vllm/bin/pytest tests/backends/test_vllm.py $(ARGS)
+
+test-verifiers: .venv-verifiers/installed
+	.venv-verifiers/bin/mypy --cache-dir .mypy_cache/verifiers --follow-imports silent \
+		src/dispatchlab/integrations/verifiers/*.py
+	.venv-verifiers/bin/pytest --confcutdir tests/verifiers tests/verifiers $(ARGS)
+
+gpu-check: .venv/installed
+	$(BIN)/python benchmarks/gpu_check.py $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -25,5 +39,16 @@ install: .venv/installed
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(BIN)/pip install --quiet -e '.[train,dev]'
+	$(BIN)/pip install --quiet -e '.[train,openenv,dev]'
+	touch $@
+
+.venv-unsloth/installed .venv-vllm/installed: .venv-%/installed: .venv/installed-dev
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-$*
+	grep -v -e ^unsloth -e ^-e requirements.txt | \
+		$(BIN)/uv pip install --quiet --python .venv-$* -r - -e '.[train,$*]' hypothesis pytest
+	touch $@
+
+.venv-verifiers/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-verifiers
+	.venv-verifiers/bin/pip install --quiet -e '.[verifiers]' mypy==2.5.0 pytest==9.2.0
 	touch $@

@@ -19,22 +19,22 @@ from time import perf_counter
 from typing import Any
 
 import torch
-from peft import PeftModel
+from peft import PeftModel, get_peft_model
 from rich.console import Console
 from rich.table import Table
-from stock import SETTINGS, GenerateSampler
+from stock import SETTINGS, CachingSampler
 from transformers import AutoModelForCausalLM, PrinterCallback, TrainerCallback
 
-from dispatchlab.cli.policies import require_training_stack
+from dispatchlab.cli.stack import require_training_stack
 from dispatchlab.config import Profile, load_curriculum, load_profile
 from dispatchlab.envs import get_environment
-from dispatchlab.lm.attention import takes_tree
 from dispatchlab.lm.fitting import fit
 from dispatchlab.lm.hardware import DTYPES, has_gpu, resolve_precision
-from dispatchlab.lm.loading import BaseModel
+from dispatchlab.lm.loading import BaseModel, new_adapter_config
 from dispatchlab.lm.policy import ModelPolicy
 from dispatchlab.runs import WARM_START, StageConfig
 from dispatchlab.train import trl_compat
+from dispatchlab.train.backend import Backend, Methods
 from dispatchlab.train.curriculum_run import run_curriculum
 from dispatchlab.train.grpo_phase import phase_trainer
 from dispatchlab.train.rollouts import Rollouts
@@ -83,7 +83,9 @@ def warm_start(env: str, profile: Profile) -> Path:
     return plan.run.stage(WARM_START).adapter
 
 
-def build_trainer(workload: Workload, config: StageConfig, adapter: Path, ours: bool, folder: Path) -> Any:
+def build_trainer(
+    workload: Workload, config: StageConfig, adapter: Path | None, ours: bool, folder: Path
+) -> Any:
     profile, environment = config.profile, get_environment(workload.env)
     base = BaseModel.open(profile.model)
     if workload.prompt_factor > 1:
@@ -95,20 +97,21 @@ def build_trainer(workload: Workload, config: StageConfig, adapter: Path, ours: 
     fitted = fit(Stream("phase1", sources, list(islice(fitting, GUESSER_TASKS)), 0).sample(), base)
     stream = Stream("phase1", sources, list(islice(fitting, 8)), 0)
     trl_compat.prepare_trl()
+    backend = Backend(base, profile, fitted.budget.episode)
     if ours:
-        model = base.load(profile.precision, adapter, trainable=True)
+        model = backend.load_for_training(adapter, seed=0)
     else:
         model = AutoModelForCausalLM.from_pretrained(profile.model, dtype=DTYPES[profile.precision])
-        model = PeftModel.from_pretrained(model, adapter, is_trainable=True)
-    for name, weights in model.named_parameters():
-        if not workload.warm and "lora_B" in name:
-            weights.data.zero_()
-    trainer = phase_trainer(
-        model, base.chat, config, stream, fitted, folder, ours and takes_tree(model, print)
-    )
+        base.prepare_generation(model)
+        if adapter:
+            model = PeftModel.from_pretrained(model, adapter, is_trainable=True)
+        else:
+            model = get_peft_model(model, new_adapter_config(profile.lora_rank))
+    methods = backend.methods(model, print) if ours else Methods("generate", tree_update=False)
+    trainer = phase_trainer(model, backend, methods, config, stream, fitted, folder)
 
-    def stock_policy(model: Any, temperature: float, seeds: Any) -> ModelPolicy:
-        sampler = GenerateSampler(model, base.chat.stop_ids, temperature)
+    def stock_policy(trainer: Any, seeds: Any) -> ModelPolicy:
+        sampler = CachingSampler(trainer.model, base.chat.stop_ids, trainer.temperature)
         return ModelPolicy(sampler, base.chat, fitted.budget, seeds)
 
     if not ours:
@@ -168,7 +171,7 @@ def now() -> float:
     return perf_counter()
 
 
-def measure(workload: Workload, config: StageConfig, adapter: Path, ours: bool) -> dict[str, float]:
+def measure(workload: Workload, config: StageConfig, adapter: Path | None, ours: bool) -> dict[str, float]:
     """The means of one step, and the process's peak memory."""
     require_training_stack()
     with TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
@@ -195,7 +198,7 @@ def compare(name: str, profile: Profile, options: argparse.Namespace) -> dict[st
         f"group_size={options.group_size * workload.group_factor}",
     ]
     config = StageConfig(stage="phase1", curriculum=load_curriculum(workload.env, settings), profile=profile)
-    adapter = alone(warm_start, workload.env, profile)
+    adapter = alone(warm_start, workload.env, profile) if workload.warm else None
     sides = {side: alone(measure, workload, config, adapter, side == "ours") for side in ("stock", "ours")}
     print(name, json.dumps(sides), file=sys.stderr)
     if sides["ours"].get("tied_groups") == 1:

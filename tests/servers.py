@@ -13,7 +13,7 @@ def free_port():
 
 
 @contextmanager
-def mock_server(respond):
+def mock_server(respond, extra_headers=()):
     """`respond` maps a request's path, headers and body to a status, and bytes or what JSON holds."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -26,10 +26,12 @@ def mock_server(respond):
                 self.send_header("Content-Type", "application/json")
                 self.send_header("Content-Length", str(len(content)))
                 self.send_header("Retry-After-Ms", "1")
+                for name, value in extra_headers:
+                    self.send_header(name, value)
                 self.end_headers()
-                self.wfile.write(content)
+                self.wfile.write(b"" if self.command == "HEAD" else content)
 
-        do_GET = do_POST
+        do_GET = do_HEAD = do_POST
 
         def log_message(self, *_):
             pass

@@ -1,4 +1,5 @@
 import json
+import os
 
 from tests.test_install import ROOT, python
 
@@ -9,3 +10,12 @@ def test_both_sides_of_the_step_benchmark_play_the_same_episodes(tiny_dir):
     stock, ours = json.loads(out)["figures"]["shipment_easy"].values()
     assert stock["sampled_tokens"] == ours["sampled_tokens"]
     assert stock["update_tokens"] > ours["update_tokens"] > 0
+
+
+def test_the_gpu_check_runs_what_a_cpu_can_and_says_why_it_skips_the_rest():
+    table = python(ROOT / "benchmarks/gpu_check.py", "--toy", env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
+    rows = {name: rest for name, *rest in (line.strip("| ").split(" | ") for line in table.splitlines())}
+    for name in ("tree against flat, bf16", "training: transformers", "training: transformers, 4-bit"):
+        assert rows[name][0] == "pass"
+    for name in ("tree against flat, fp16", "training: vLLM", "training: Unsloth, 4-bit"):
+        assert rows[name][0] == "skipped" and "GPU" in rows[name][2]

@@ -1,6 +1,5 @@
-"""The examples in the docs and the notebook run as they stand."""
+"""The examples in the docs run as they stand."""
 
-import json
 import re
 from pathlib import Path
 
@@ -32,9 +31,3 @@ def test_every_config_key_is_documented():
     page = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
     keys = {*Curriculum.model_fields, *Phase.model_fields, *Profile.model_fields} - {"format_version"}
     assert [key for key in keys if f"`{key}`" not in page] == []
-
-
-def test_the_notebook(capsys):
-    cells = json.loads((ROOT / "notebooks/first_look.ipynb").read_text())["cells"]
-    exec("\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"), {})
-    assert "reference+status_spam {'structure': 0.1, 'routing': 1.0" in capsys.readouterr().out

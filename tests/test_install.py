@@ -94,6 +94,23 @@ def test_two_processes_with_a_resume_end_with_the_weights_of_one(cli, tiny_dir, 
     torch.testing.assert_close(two, one, atol=1e-5, rtol=0)  # a step moves a weight by 1e-4
 
 
+def test_all_but_models_works_without_the_training_stack(tmp_path):
+    for entry in Path(torch.__file__).parents[1].iterdir():
+        if not entry.name.startswith(("torch", "transformers", "datasets")):
+            (tmp_path / entry.name).symlink_to(entry)
+
+    def run(*arguments):
+        script = f"import site; site.addsitedir({str(tmp_path)!r}); from dispatchlab.cli import main; main()"
+        return subprocess.run(
+            [sys.executable, "-S", "-c", script, *arguments], capture_output=True, text=True
+        )
+
+    assert "score 1.0000" in run("eval", "shipment", "--tier", "easy", "--policy", "reference").stdout
+    refused, examined = run("train"), run("doctor")
+    assert (refused.returncode, examined.returncode) == (2, 1)
+    assert "extra `train`" in refused.stderr and "extra `train`" in examined.stdout
+
+
 def test_no_file_in_train_shadows_a_library():
     """That folder comes first on the path when `train/grpo.py` runs."""
     from importlib.util import find_spec

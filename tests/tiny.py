@@ -3,32 +3,17 @@
 from functools import cache
 
 import torch
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
-from dispatchlab.envs.loop import demonstrate
+from benchmarks.random_models import CHATML, train_vocabulary
 from tests.helpers import shipment_problems
-
-CHATML = (
-    "{% for m in messages %}{{ '<|im_start|>' + m.role + '\n' + m.content + '<|im_end|>\n' }}{% endfor %}"
-    "{% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %}"
-)
-SPECIAL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
 
 
 @cache
 def _vocabulary():
-    transcripts = map(demonstrate, shipment_problems("medium", 20))
-    tokenizer = Tokenizer(models.BPE())
     # Merges across words make a transcript short, and the tests quick.
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
-    tokenizer.decoder = decoders.ByteLevel()
-    alphabet = pre_tokenizers.ByteLevel.alphabet()
-    trainer = trainers.BpeTrainer(
-        vocab_size=600, special_tokens=SPECIAL, initial_alphabet=alphabet, show_progress=False
-    )
-    tokenizer.train_from_iterator((m["content"] for each in transcripts for m in each.messages), trainer)
-    return tokenizer.to_str()
+    return train_vocabulary(shipment_problems("medium", 20), 600, across_words=True).to_str()
 
 
 def tiny_tokenizer(template=CHATML, eos="<|im_end|>"):

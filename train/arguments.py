@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from accelerate import PartialState
+
 from dispatchlab.lm.hardware import has_gpu, resolve_precision
-from dispatchlab.runs import StageConfig
+from dispatchlab.runs import WARM_START, StageConfig
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,14 @@ def derive_batch(tasks: int, rows_a_task: int, processes: int, max_micro_batch: 
     return Batch(tasks, micro_batch, rows // micro_batch)
 
 
+def episodes_a_step(config: StageConfig) -> int:
+    profile, processes = config.profile, PartialState().num_processes
+    if config.stage == WARM_START:
+        return derive_batch(profile.warmstart_batch, 1, processes, 1).tasks
+    group = config.curriculum.phase(config.stage).group_size
+    return derive_batch(profile.tasks_per_step, group, processes, 1).tasks * group
+
+
 def common_arguments(config: StageConfig, batch: Batch, learning_rate: float, folder: Path) -> dict[str, Any]:
     profile = config.profile
     precision = resolve_precision(profile.precision)
@@ -33,6 +43,10 @@ def common_arguments(config: StageConfig, batch: Batch, learning_rate: float, fo
         "max_steps": config.steps,
         "learning_rate": learning_rate * profile.rate_factor,
         "adam_beta2": 0.95,
+        # These are the defaults, but Unsloth has others.
+        "optim": "adamw_torch_fused",
+        "weight_decay": 0.0,
+        "torch_empty_cache_steps": None,
         "per_device_train_batch_size": batch.micro_batch,
         "gradient_accumulation_steps": batch.accumulation,
         "gradient_checkpointing": profile.gradient_checkpointing,

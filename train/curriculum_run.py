@@ -2,19 +2,27 @@
 
 from contextlib import nullcontext
 from pathlib import Path
+from statistics import fmean
 
 import torch
 from accelerate import PartialState
+from accelerate.utils import gather_object
 
+from dispatchlab.config import PHASES
 from dispatchlab.envs import Problem
 from dispatchlab.errors import InputError
-from dispatchlab.lm.fitting import Fit, fit
-from dispatchlab.lm.hardware import has_gpu, resolve_precision
+from dispatchlab.lm.fitting import Fit, example_tokens, fit
+from dispatchlab.lm.hardware import has_gpu
 from dispatchlab.lm.loading import BaseModel, adapter_config
-from dispatchlab.runs import BASE, check_checkpoint
+from dispatchlab.runs import BASE, RunFolder, check_checkpoint
+from dispatchlab.train.arguments import episodes_a_step
+from dispatchlab.train.backend import describe_backend, open_backend
 from dispatchlab.train.display import Display
 from dispatchlab.train.run_plan import RunPlan, StagePlan
 from dispatchlab.train.stage_run import StageRun, ValSet
+from dispatchlab.train.task_supply import Stream
+
+_MEASURED_TASKS = 24
 
 
 def run_curriculum(plan: RunPlan, dry_run: bool = False) -> None:
@@ -25,7 +33,6 @@ def run_curriculum(plan: RunPlan, dry_run: bool = False) -> None:
         display.results(plan.run.results())
         return
     curriculum, profile = plan.stages[0].config.curriculum, plan.stages[0].config.profile
-    precision = resolve_precision(profile.precision)
     base = BaseModel.open(profile.model)
 
     def fitted(problems: list[Problem]) -> Fit:
@@ -34,13 +41,20 @@ def run_curriculum(plan: RunPlan, dry_run: bool = False) -> None:
     val = {label: ValSet(problems, fitted(problems)) for label, problems in plan.supply.val().items()}
     streams = {stage.name: plan.supply.stream(stage.name) for stage in plan.pending if stage.name != BASE}
     training = {name: (stream, fitted(stream.sample())) for name, stream in streams.items()}
+    longest = max((each.budget.episode for name, (_, each) in training.items() if name in PHASES), default=0)
+    backend = open_backend(base, profile, longest)
     for stage in plan.pending:
         _check_stored_weights(stage, plan, base)
     display.say(
-        f"Training {profile.model} in {precision} on the curriculum {curriculum.name}, in {plan.run.path}"
+        f"Training {profile.model} {describe_backend(profile)} on the curriculum {curriculum.name}, "
+        f"in {plan.run.path}"
     )
-    for line in (*plan.notes, *(_describe(stage) for stage in plan.stages if stage.name != BASE)):
+    for line in plan.notes:
         display.say(line)
+    for stage in plan.stages:
+        if stage.name != BASE:
+            cost = _cost(stage, streams[stage.name], base) if dry_run and not stage.finished else ""
+            display.say(_describe(stage) + cost)
     if moving := [name for name in plan.outdated if plan.run.stage(name).path.exists()]:
         display.say(f"Out of date, and so moved to {plan.run.path / 'previous'}: {', '.join(moving)}")
     if state.num_processes == 1 and torch.cuda.device_count() > 1:
@@ -51,9 +65,9 @@ def run_curriculum(plan: RunPlan, dry_run: bool = False) -> None:
     with plan.run.locked(plan.stamp) if state.is_main_process else nullcontext():
         if state.is_main_process:
             plan.run.move_aside(plan.outdated)
-        state.wait_for_everyone()
+        _check_shared(plan.run)
         for stage in plan.pending:
-            StageRun(stage, plan.run.stage(stage.name), base, display).run(training.get(stage.name), val)
+            StageRun(stage, plan.run.stage(stage.name), backend, display).run(training.get(stage.name), val)
     display.results(plan.run.results())
     display.say(f"The adapter is in {plan.run.stage(plan.stages[-1].name).adapter}")
 
@@ -64,6 +78,22 @@ def _describe(stage: StagePlan) -> str:
     cap = f" of {stage.config.steps}" if stage.stop_step < stage.config.steps else ""
     done = f", {stage.steps_done} done" if stage.steps_done else ""
     return f"  {stage.name}: {stage.stop_step}{cap} steps{done}"
+
+
+def _cost(stage: StagePlan, stream: Stream, base: BaseModel) -> str:
+    """Of the steps that are left, if the model's episodes are as long as the teacher's."""
+    episodes = max(0, stage.stop_step - stage.steps_done) * episodes_a_step(stage.config)
+    examples = [example_tokens(stream[index], base) for index in range(min(episodes, _MEASURED_TASKS) or 1)]
+    tokens, written = fmean(len(each.ids) for each in examples), fmean(sum(each.written) for each in examples)
+    total = f"about {episodes * tokens:,.0f} tokens, {episodes * written:,.0f} of them in replies"
+    return f"; {episodes:,} episodes, {total}"
+
+
+def _check_shared(run: RunFolder) -> None:
+    """The first process alone writes the checkpoints, and all of them read those."""
+    PartialState().wait_for_everyone()
+    if not all(gather_object([run.lock.exists()])):
+        raise InputError(f"{run.path}: not every machine sees it; put --output-dir on a shared file system")
 
 
 def _check_stored_weights(stage: StagePlan, plan: RunPlan, base: BaseModel) -> None:

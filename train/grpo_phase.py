@@ -1,6 +1,7 @@
 """One phase of GRPO."""
 
 import sys
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,11 @@ from transformers import TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 
 from dispatchlab.config import Phase
-from dispatchlab.lm.chat import ChatFormat
 from dispatchlab.lm.fitting import Fit
-from dispatchlab.lm.policy import model_policy
+from dispatchlab.lm.policy import ModelPolicy, model_policy
 from dispatchlab.runs import StageConfig
 from dispatchlab.train.arguments import common_arguments, derive_batch
+from dispatchlab.train.backend import Backend, Methods
 from dispatchlab.train.rollouts import Rollouts, reward_function
 from dispatchlab.train.task_supply import Stream
 from dispatchlab.train.trl_compat import TreeTrainer, on_one_device
@@ -24,24 +25,41 @@ _SOLVED_SCORE = 0.9
 
 
 def phase_trainer(
-    model: Any, chat: ChatFormat, config: StageConfig, stream: Stream, fit: Fit, folder: Path, tree: bool
+    model: Any,
+    backend: Backend,
+    methods: Methods,
+    config: StageConfig,
+    stream: Stream,
+    fit: Fit,
+    folder: Path,
 ) -> Any:
-    phase, profile = config.curriculum.phase(config.stage), config.profile
-    tree_update = tree and profile.update == "tree"
+    phase, profile, chat = config.curriculum.phase(config.stage), config.profile, backend.base.chat
     # The tree update takes a process's whole batch at once, since TRL would shuffle the groups apart.
-    most_rows = sys.maxsize if tree_update else profile.micro_batch
+    most_rows = sys.maxsize if methods.tree_update else profile.micro_batch
     batch = derive_batch(profile.tasks_per_step, phase.group_size, PartialState().num_processes, most_rows)
     rewards = phase.rewards.by_name()
-    tree_sampler = tree and profile.sampler == "tree"
-    rollouts = Rollouts(stream, lambda model, *chance: model_policy(model, chat, fit, tree_sampler, *chance))
+
+    def make_policy(trainer: Any, seeds: Sequence[str]) -> ModelPolicy:
+        if profile.sampler != "vllm":
+            bare = trainer.accelerator.unwrap_model(trainer.model)
+            return model_policy(bare, chat, fit, methods.sampler, phase.temperature, seeds)
+        from dispatchlab.lm.vllm_sampler import VllmSampler
+
+        sampler = VllmSampler(trainer.vllm_generation.llm, chat.stop_ids, phase.temperature)
+        return ModelPolicy(sampler, chat, fit.budget, seeds)
+
+    rollouts = Rollouts(stream, make_policy, profile)
     arguments = GRPOConfig(
         **common_arguments(config, batch, phase.learning_rate, folder),
+        **(_vllm_arguments(backend) if profile.sampler == "vllm" else {}),
         lr_scheduler_type="constant",
+        warmup_steps=0,
         num_generations=phase.group_size,
         temperature=phase.temperature,
         beta=phase.beta,
         reward_weights=[reward.weight for reward in rewards.values()],
         loss_type="dapo",
+        epsilon_high=0.2,
         # Scaling by a group's spread would make a slip of form weigh as much as a wrong route.
         scale_rewards="none",
         multi_objective_aggregation="sum_then_normalize",
@@ -52,7 +70,7 @@ def phase_trainer(
         disable_dropout=True,
         shuffle_dataset=False,
     )
-    trainer = partial(TreeTrainer, tree_tokens=profile.tree_tokens) if tree_update else GRPOTrainer
+    trainer = partial(TreeTrainer, tree_tokens=profile.tree_tokens) if methods.tree_update else GRPOTrainer
     return trainer(
         model=model,
         args=on_one_device(arguments),
@@ -64,6 +82,19 @@ def phase_trainer(
         rollout_func=rollouts,
         callbacks=[_GroupWatch(rollouts, phase)],
     )
+
+
+def _vllm_arguments(backend: Backend) -> dict[str, Any]:
+    return {
+        "use_vllm": True,
+        "vllm_mode": "colocate",
+        "vllm_gpu_memory_utilization": backend.profile.vllm_memory,
+        "vllm_max_model_length": backend.longest_episode,
+        # vLLM's log-probs differ a little from the trainer's. The default, one ratio for a whole episode,
+        # would add those differences up and drop the long ones.
+        "vllm_importance_sampling_correction": True,
+        "vllm_importance_sampling_mode": "token_truncate",
+    }
 
 
 class _GroupWatch(TrainerCallback):

@@ -7,20 +7,23 @@ from typing import Any
 
 from accelerate.utils import gather_object
 
+from dispatchlab.config import Profile
 from dispatchlab.envs import Fault, Transcript, play
 from dispatchlab.errors import TrainingError
 from dispatchlab.lm.policy import ModelPolicy
 from dispatchlab.rewards import Reward, Rewards
+from dispatchlab.train.memory import Work, explaining_memory
 from dispatchlab.train.task_supply import Stream
 
-PolicyMaker = Callable[[Any, float, Sequence[str]], ModelPolicy]
-"""From a model, a temperature and a seed for each episode."""
+PolicyMaker = Callable[[Any, Sequence[str]], ModelPolicy]
+"""From the trainer, and a seed for each episode."""
 
 
 class Rollouts:
     """TRL hands a `rollout_func` no dataset columns, so each "prompt" is an index into the stream."""
 
-    def __init__(self, stream: Stream, make_policy: PolicyMaker) -> None:
+    def __init__(self, stream: Stream, make_policy: PolicyMaker, profile: Profile) -> None:
+        self._profile = profile
         self._stream = stream
         self._make_policy = make_policy
         self._latest: list[Transcript] = []
@@ -29,13 +32,15 @@ class Rollouts:
     def __call__(self, prompts: list[str], trainer: Any) -> dict[str, list[Any]]:
         # Each index arrives already repeated once for each member of its group.
         problems = {prompt: self._stream[int(prompt)] for prompt in dict.fromkeys(prompts)}
-        model = trainer.accelerator.unwrap_model(trainer.model)
         stream, group = self._stream, trainer.num_generations
         seeds = [f"{stream.seed}/{stream.stage}/{prompt}/{row % group}" for row, prompt in enumerate(prompts)]
-        policy = self._make_policy(model, trainer.temperature, seeds)
-        self._latest = play([problems[prompt] for prompt in prompts], policy)
-        self._latest_kinds = [stream.kind(int(prompt)) for prompt in prompts]
-        episodes = [(tokens, tokens.written.index(True)) for _, tokens in sorted(policy.tokens.items())]
+        self._latest, self._latest_kinds = [], [stream.kind(int(prompt)) for prompt in prompts]
+        episodes, size = [], self._profile.rollout_batch or len(prompts)
+        for start in range(0, len(prompts), size):
+            policy = self._make_policy(trainer, seeds[start : start + size])
+            with explaining_memory(Work.SAMPLING, self._profile, len(prompts)):
+                self._latest += play([problems[prompt] for prompt in prompts[start : start + size]], policy)
+            episodes += [(tokens, tokens.written.index(True)) for _, tokens in sorted(policy.tokens.items())]
         return {
             "prompt_ids": [tokens.ids[:start] for tokens, start in episodes],
             "completion_ids": [tokens.ids[start:] for tokens, start in episodes],

@@ -15,15 +15,15 @@ from dispatchlab.envs import Problem
 from dispatchlab.envs.task_files import save_tasks
 from dispatchlab.errors import TrainingError
 from dispatchlab.evaluation import Evaluation, evaluate
-from dispatchlab.files import write_jsonl
-from dispatchlab.lm.attention import takes_tree
+from dispatchlab.files import write_jsonl, write_text
 from dispatchlab.lm.fitting import Fit
-from dispatchlab.lm.loading import BaseModel
 from dispatchlab.lm.policy import model_policy
 from dispatchlab.runs import BASE, WARM_START, RunFolder, StageFolder, StageResult, ValScore, copy_adapter
 from dispatchlab.train import trl_compat
+from dispatchlab.train.backend import Backend
 from dispatchlab.train.display import Display
 from dispatchlab.train.grpo_phase import phase_trainer, tie_advice
+from dispatchlab.train.memory import Work, explaining_memory
 from dispatchlab.train.metrics_log import MetricsLog
 from dispatchlab.train.run_plan import StagePlan
 from dispatchlab.train.steward import Steward
@@ -41,19 +41,21 @@ class ValSet:
 class StageRun:
     plan: StagePlan
     folder: StageFolder
-    base: BaseModel
+    backend: Backend
     display: Display
 
     def build_trainer(self, stream: Stream, fit: Fit) -> Any:
-        config, profile = self.plan.config, self.plan.config.profile
+        config, backend, folder = self.plan.config, self.backend, self.folder.path
         trl_compat.prepare_trl()
-        model = self.base.load_for_training(
-            profile.precision, self.plan.start_adapter, profile.lora_rank, config.curriculum.seed
-        )
-        if config.stage == WARM_START:
-            return warm_start_trainer(model, self.base.chat, config, stream, self.folder.path)
-        tree = "tree" in (profile.sampler, profile.update) and takes_tree(model, self.display.say)
-        return phase_trainer(model, self.base.chat, config, stream, fit, self.folder.path, tree)
+        if config.profile.sampler == "vllm":
+            trl_compat.use_lasting_vllm()
+        with explaining_memory(Work.LOADING, config.profile):
+            model = backend.load_for_training(self.plan.start_adapter, config.curriculum.seed)
+            with trl_compat.keeping_adapter_precision(model):
+                if config.stage == WARM_START:
+                    return warm_start_trainer(model, backend.base.chat, config, stream, folder)
+                methods = backend.methods(model, self.display.say)
+                return phase_trainer(model, backend, methods, config, stream, fit, folder)
 
     def run(self, training: tuple[Stream, Fit] | None, val: Mapping[str, ValSet]) -> None:
         """`training` is `None` for the base model, which is only scored."""
@@ -70,6 +72,7 @@ class StageRun:
             state.wait_for_everyone()
             steps, advice = self._train(*training, log) if training else (0, None)
             evaluations = self._validate(val)
+            release_memory()
             if log:
                 log.publish_val(steps, evaluations)
         if state.is_main_process:
@@ -84,7 +87,12 @@ class StageRun:
                 self.display.say(f"{plan.name}: going on from step {plan.steps_done}")
             trainer = self.build_trainer(stream, fit)
             trainer.remove_callback(PrinterCallback)
-            with self.display.bar(plan.name, plan.steps_done, plan.stop_step) as bar:
+            if PartialState().is_main_process:
+                write_text(self.folder.trainer_arguments, trainer.args.to_json_string())
+            with (
+                self.display.bar(plan.name, plan.steps_done, plan.stop_step) as bar,
+                explaining_memory(self._work(trainer), plan.config.profile, trainer.args.train_batch_size),
+            ):
                 trainer.add_callback(Steward(self.folder, plan.stop_step, log, bar))
                 trl_compat.resume(trainer, checkpoint and checkpoint[1])
             trainer.accelerator.free_memory()
@@ -102,6 +110,11 @@ class StageRun:
             self.display.say(f"{plan.name} ended at step {steps}. {advice}")
         return steps, advice
 
+    def _work(self, trainer: Any) -> Work:
+        if self.plan.name == WARM_START:
+            return Work.WARM_START
+        return Work.TREE_UPDATE if isinstance(trainer, trl_compat.TreeTrainer) else Work.FLAT_UPDATE
+
     def _advice(self, checkpoint: Path) -> str | None:
         if self.plan.name not in PHASES:
             return None
@@ -111,14 +124,16 @@ class StageRun:
     def _validate(self, val: Mapping[str, ValSet]) -> dict[str, Evaluation]:
         name, profile, state = self.plan.name, self.plan.config.profile, PartialState()
         # Loaded from disk, so that the score belongs to the files that the user gets.
-        model = self.base.load(profile.precision, None if name == BASE else self.folder.adapter)
-        tree = profile.sampler == "tree" and takes_tree(model, self.display.say)
+        with explaining_memory(Work.LOADING, profile):
+            model = self.backend.load(None if name == BASE else self.folder.adapter)
+        sampler = self.backend.methods(model, self.display.say).sampler
         evaluations = {}
         for label, each in val.items():
-            policy = model_policy(model, self.base.chat, each.fit, tree)
+            policy = model_policy(model, self.backend.base.chat, each.fit, sampler)
             with (
                 state.split_between_processes(list(each.problems)) as problems,
                 self.display.bar(f"{name} val", 0, len(problems)) as bar,
+                explaining_memory(Work.VAL, profile),
             ):
                 mine = evaluate(problems, policy, profile.val_batch, bar.update).transcripts
             result = evaluations[label] = Evaluation(gather_object(list(mine)))

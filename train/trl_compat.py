@@ -2,16 +2,21 @@
 
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
+import trl.trainer.grpo_trainer
 import trl.trainer.utils
 from peft import set_peft_model_state_dict
+from peft.tuners import lora
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 from trl import GRPOTrainer
+from trl.generation.vllm_generation import VLLMGeneration
 
 from dispatchlab.errors import TrainingError
 from dispatchlab.lm.hardware import has_gpu
@@ -35,6 +40,46 @@ def prepare_trl() -> None:
     utils: Any = trl.trainer.utils
     if not has_gpu() or utils._ChunkedLogProbFunction is None:
         utils._ChunkedLogProbFunction = TorchLogProbs
+
+
+@contextmanager
+def keeping_adapter_precision(model: Any) -> Iterator[None]:
+    """TRL rounds a 4-bit model's adapter to bf16, which loses small steps and which a T4 can't train."""
+    weights = [(each, each.data) for each in model.parameters() if each.requires_grad]
+    yield
+    for parameter, data in weights:
+        parameter.data = data.to(parameter.device)
+
+
+class LastingVllm(VLLMGeneration):
+    """TRL's colocated vLLM, with one engine for all phases: a finished one may not give its memory back."""
+
+    _engines: ClassVar[dict[tuple[Any, ...], Any]] = {}
+
+    def _init_vllm(self) -> None:
+        key = (self.model.name_or_path, self.max_model_length, self.gpu_memory_utilization)
+        if key not in self._engines:
+            try:
+                super()._init_vllm()
+            except ValueError as error:
+                raise TrainingError(
+                    f"vLLM could not start: {error} Its share of the GPU is the setting vllm_memory. "
+                    "The run goes on with another value, or with --set sampler=tree."
+                ) from error
+            self._engines[key] = self.llm
+        self.llm = self._engines[key]
+
+    def _iter_named_params(self) -> Iterator[tuple[str, Tensor]]:
+        """TRL merges and unmerges in place, which in half precision alters the base weights at each step."""
+        for name, layer in self.model.get_base_model().named_modules():
+            if isinstance(layer, lora.Linear):
+                weight = layer.get_base_layer().weight.data
+                yield f"{name}.weight", (weight + layer.get_delta_weight("default").data).to(weight.dtype)
+
+
+def use_lasting_vllm() -> None:
+    trainers: Any = trl.trainer.grpo_trainer
+    trainers.VLLMGeneration = LastingVllm
 
 
 def on_one_device(arguments: Any) -> Any:
@@ -80,7 +125,7 @@ class TreeTrainer(GRPOTrainer):
     def _get_per_token_logps_and_entropies(
         self, model: Any, ids_BT: Tensor, mask_BT: Tensor, completion_length: int, **_: Any
     ) -> tuple[Tensor, None, None]:
-        """TRL asks for this only under the reference's weights, at `beta` above 0."""
+        """TRL asks for this only to correct vLLM's samples, and for the reference at `beta` above 0."""
         logprobs_BC = torch.zeros_like(ids_BT[:, -completion_length:], dtype=torch.float32)
 
         def keep(scored: Scored) -> None:
@@ -100,9 +145,12 @@ class TreeTrainer(GRPOTrainer):
             reference_T = scored.logprobs_T.detach()
             if self.beta:
                 reference_T = inputs["ref_per_token_logps"][scored.rows_T, scored.columns_T]
-            losses_T, kl_T = token_losses(
-                scored.logprobs_T, advantages_B[scored.rows_T], reference_T, self.beta
-            )
+            advantages_T = advantages_B[scored.rows_T]
+            if "importance_sampling_ratio" in inputs:  # vLLM sampled
+                advantages_T = (
+                    advantages_T * inputs["importance_sampling_ratio"][scored.rows_T, scored.columns_T]
+                )
+            losses_T, kl_T = token_losses(scored.logprobs_T, advantages_T, reference_T, self.beta)
             figures_4T = torch.stack([losses_T, scored.entropies_T, kl_T, torch.ones_like(kl_T)])
             totals.add_(figures_4T.detach().sum(dim=1))
             loss = losses_T.sum() / normaliser

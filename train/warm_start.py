@@ -37,6 +37,7 @@ def warm_start_trainer(
         warmup_steps=int(_WARMUP_SHARE * config.steps),
         train_sampling_strategy="sequential",
         max_length=None,
+        padding_free=False,
         remove_unused_columns=False,
         dataset_kwargs={"skip_prepare_dataset": True},
     )

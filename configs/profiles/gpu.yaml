@@ -1,4 +1,4 @@
-# For one or more GPUs. If memory runs out, lower tree_tokens (GRPO), micro_batch (warm start) or val_batch.
+# For one or more GPUs. A larger model may need load_in_4bit; `dispatchlab doctor` estimates the memory.
 model: Qwen/Qwen2.5-1.5B-Instruct
 precision: auto
 lora_rank: 16

@@ -14,7 +14,6 @@ from dispatchlab.files import Model, Record, parse_yaml, parse_yaml_mapping, rea
 from dispatchlab.rewards import Rewards
 
 PHASES = ("phase1", "phase2", "phase3", "phase4")
-Layout = Literal["tree", "flat"]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 
@@ -94,6 +93,8 @@ class Curriculum(Record):
 class Profile(Record):
     format_version: Literal[1] = 1
     model: str = Field(min_length=1)
+    backend: Literal["transformers", "unsloth"] = "transformers"
+    load_in_4bit: bool = False
     precision: Precision = "auto"
     lora_rank: PositiveInt = 16
     tasks_per_step: PositiveInt = 1
@@ -104,12 +105,16 @@ class Profile(Record):
     val_tasks: PositiveInt = 100
     val_sources: PositiveInt | None = None
     """Score only this many of each environment's `val` sources."""
-    sampler: Layout = "tree"
-    update: Layout = "tree"
+    sampler: Literal["tree", "flat", "vllm"] = "tree"
+    update: Literal["tree", "flat"] = "tree"
+    vllm_memory: float = Field(default=0.3, gt=0, lt=1)
+    """The share of each GPU that vLLM takes."""
     tree_tokens: PositiveInt = 2048
     """The most tokens whose activations the tree update holds at once, if every rollout fits in them."""
     micro_batch: PositiveInt = 1
     """The most rows in one forward pass of the warm start or the flat update."""
+    rollout_batch: PositiveInt | None = None
+    """The most training episodes that a process plays side by side."""
     val_batch: PositiveInt = 16
     gradient_checkpointing: bool = False
     save_steps: PositiveInt = 10

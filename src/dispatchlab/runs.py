@@ -27,7 +27,15 @@ ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
 _WHOLE = "complete.json"
 _CHECKPOINTS_KEPT = 2
 _FREE_TO_CHANGE = {"name", "precision", "micro_batch", "val_batch", "gradient_checkpointing", "save_steps"}
-_FREE_TO_CHANGE |= {"sampler", "update", "tree_tokens"}
+_FREE_TO_CHANGE |= {
+    "backend",
+    "load_in_4bit",
+    "sampler",
+    "update",
+    "tree_tokens",
+    "rollout_batch",
+    "vllm_memory",
+}
 _WARM_START_KEYS = {"warmstart_batch", "warmstart_step_factor"}
 _PHASE_KEYS = {"tasks_per_step", "step_factor"}
 _TRAINING_KEYS = {"lora_rank", "rate_factor"}
@@ -126,6 +134,10 @@ class StageFolder:
         return self.path / "metrics.jsonl"
 
     @property
+    def trainer_arguments(self) -> Path:
+        return self.path / "trainer_arguments.json"
+
+    @property
     def transcripts(self) -> Path:
         return self.path / "transcripts.jsonl"
 
@@ -192,6 +204,10 @@ class RunFolder:
     def stage(self, name: str) -> StageFolder:
         return StageFolder(self.path / name)
 
+    @property
+    def lock(self) -> Path:
+        return self.path / ".lock"
+
     def val_tasks(self, env: str) -> Path:
         return self.path / BASE / f"{env}-tasks.jsonl"
 
@@ -208,7 +224,7 @@ class RunFolder:
         advice = "Let it end and repeat this command, or choose another --output-dir."
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            held = FileLock(self.path / ".lock", blocking=False).acquire()
+            held = FileLock(self.lock, blocking=False).acquire()
         except Timeout:
             raise InputError(f"{self.path}: another run is training in this folder. {advice}") from None
         with held:

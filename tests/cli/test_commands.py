@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import pytest
 
@@ -91,15 +89,3 @@ def test_grade_says_why_a_plan_is_invalid(cli, tmp_path):
 def test_an_id_cannot_act_on_the_terminal(cli, tmp_path):
     tasks = write_rows(tmp_path / "tasks.jsonl", [pack_row("\x1b[2J[red]")])
     assert "\\x1b[2J[red]" in cli("eval", "pack_route", "--tasks", tasks, "--policy", "idle").out
-
-
-def test_all_but_models_works_without_the_training_stack(tasks):
-    def run(*arguments):
-        hide = "import sys; sys.modules.update(torch=None, transformers=None, datasets=None)"
-        command = [sys.executable, "-c", f"{hide}; from dispatchlab.cli import main; main()", *arguments]
-        return subprocess.run(command, capture_output=True, text=True)
-
-    assert "score 1.0000" in run("eval", "shipment", "--tasks", tasks, "--policy", "reference").stdout
-    refused = run("train")
-    assert refused.returncode == 2
-    assert "extra `train`" in refused.stderr

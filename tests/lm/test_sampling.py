@@ -23,15 +23,16 @@ from tests.tiny import tiny_model, tiny_tokenizer
 CHAT = ChatFormat(tiny_tokenizer(), eos_ids=range(3, 100))
 
 
-def rollouts(model, budget=None, count=3, tree=True, guesser=None, temperature=0.7):
+def rollouts(model, budget=None, count=3, tree=True, guesser=None, temperature=0.7, otherwise="flat"):
     fit = Fit(budget or Budget(60, 700), guesser or Guesser())
-    policy = model_policy(model, CHAT, fit, tree and takes_tree(model, print), temperature, seeds="abcd")
+    kind = "tree" if tree and takes_tree(model, print) else otherwise
+    policy = model_policy(model, CHAT, fit, kind, temperature, seeds="abcd")
     return play(
         [*shipment_problems("easy", 2)[:1] * 2, *shipment_problems("easy", 2)][:count], policy
     ), policy.tokens
 
 
-@pytest.mark.parametrize("tree", [True, False], ids=["tree", "flat"])
+@pytest.mark.parametrize("sampler", ["tree", "flat", "generate"])
 @pytest.mark.parametrize(
     "settings",
     [
@@ -43,9 +44,11 @@ def rollouts(model, budget=None, count=3, tree=True, guesser=None, temperature=0
     ],
     ids=lambda settings: settings["kind"],
 )
-def test_logprobs_sampled_across_turns_equal_one_plain_forward_pass(settings, tree):
+def test_logprobs_sampled_across_turns_equal_one_plain_forward_pass(settings, sampler):
     model = tiny_model(**settings)
-    transcripts, episodes = rollouts(model, count=4, tree=tree)
+    transcripts, episodes = rollouts(
+        model, count=4, tree=sampler == "tree", otherwise=sampler.replace("tree", "flat")
+    )
     assert min(len(each.replies) for each in transcripts) >= 3
     for tokens in episodes.values():
         ids, written = torch.tensor(tokens.ids), torch.tensor(tokens.written)

@@ -10,6 +10,7 @@ from dispatchlab.lm.fitting import Budget, Fit
 from dispatchlab.lm.guessing import Guesser
 from dispatchlab.lm.loading import BaseModel
 from dispatchlab.train.arguments import derive_batch
+from dispatchlab.train.backend import Backend
 from dispatchlab.train.display import Display
 from dispatchlab.train.grpo_phase import tie_advice
 from dispatchlab.train.run_plan import Request, plan_run
@@ -35,7 +36,9 @@ def build(talkative, run):
         plan = plan_run(
             Request(*configs, "1", output_dir=run, init_from="base" if stage == "phase1" else None)
         )
-        stage_run = StageRun(plan.stages[1], plan.run.stage(stage), base, Display(quiet=True))
+        stage_run = StageRun(
+            plan.stages[1], plan.run.stage(stage), Backend(base, configs[1], 4000), Display(quiet=True)
+        )
         return stage_run.build_trainer(
             plan.supply.stream(stage), Fit(Budget(reply=100, episode=4000), Guesser())
         )
@@ -133,6 +136,23 @@ def test_the_tree_update_has_the_loss_and_gradient_of_trls_flat_batch(
     lengths = batch["prompt_mask"].sum(1) + batch["completion_mask"].sum(1)
     shared = 2 * batch["prompt_mask"][0].sum() + 100
     assert tree._metrics["train"]["update_tokens"][0] <= lengths.sum() - lengths[1] - shared
+
+
+def test_the_tree_update_corrects_vllms_samples_as_trl_does(build):
+    flat, batch = sample(build("phase1", "update=flat"))
+    batch["advantages"] = torch.tensor([1.0, -0.25, 0.75, 0.5])
+    corrected = batch | {"importance_sampling_ratio": 2 * torch.rand(batch["completion_ids"].shape)}
+    flat.use_vllm = flat.vllm_importance_sampling_correction = True
+    expected = loss_and_gradient(flat, corrected)
+    torch.testing.assert_close(loss_and_gradient(build("phase1"), corrected), expected, atol=1e-6, rtol=1e-4)
+    assert not torch.allclose(loss_and_gradient(build("phase1"), batch)[1], expected[1], atol=1e-4)
+
+
+def test_a_4_bit_models_adapter_stays_in_fp32(build):
+    def adapter(*settings):
+        return [each for each in build("phase1", *settings).model.parameters() if each.requires_grad]
+
+    torch.testing.assert_close(adapter("load_in_4bit=true"), adapter(), atol=0, rtol=0)
 
 
 def reference_logprobs(trainer, batch):

@@ -5,7 +5,17 @@ from collections.abc import Sequence
 
 import typer
 
-from dispatchlab.cli import auditing, playing, results, scoring, solving, task_sources, training
+from dispatchlab.cli import (
+    auditing,
+    doctor,
+    playing,
+    results,
+    scoring,
+    serving,
+    solving,
+    task_sources,
+    training,
+)
 from dispatchlab.cli.output import note
 from dispatchlab.errors import InputError, TrainingError
 
@@ -19,6 +29,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command("train")(training.train)
+app.command("doctor")(doctor.doctor)
 app.command("tasks")(task_sources.write_tasks)
 app.command("solve")(solving.solve)
 app.command("grade")(scoring.grade)
@@ -28,6 +39,7 @@ app.command("report")(results.report)
 app.command("export")(results.export)
 app.command("dashboard")(results.dashboard)
 app.command("play")(playing.play_by_hand)
+app.command("serve")(serving.serve)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

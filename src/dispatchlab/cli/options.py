@@ -21,6 +21,12 @@ BaseUrl = Annotated[
 Concurrency = Annotated[int, Option(min=1, max=256, help="Requests to the server at a time.")]
 Retries = Annotated[int, Option(min=0, max=20, help="Further tries of a request that failed.")]
 Timeout = Annotated[int, Option(min=1, max=86_400, metavar="SECONDS", help="For each try.")]
+CurriculumName = Annotated[str, Option(metavar="NAME|FILE", help="What to learn.")]
+ProfileName = Annotated[
+    str | None,
+    Option(metavar="NAME|FILE", help="What to learn on: cpu, colab or gpu. The hardware picks one."),
+]
+ModelName = Annotated[str | None, Option(metavar="HUB_ID|PATH", help="In place of the profile's model.")]
 Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a key of the curriculum or profile.")
 ]

@@ -1,38 +1,15 @@
 """Turning a policy's name into a policy."""
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 from typing import Any
 
 from dispatchlab.cli.output import note
+from dispatchlab.cli.stack import require_training_stack
 from dispatchlab.envs import Environment, Policy, Problem
 from dispatchlab.errors import InputError, unknown
 from dispatchlab.runs import find_weights
-
-_TRAINING_STACK = (
-    "torch",
-    "transformers",
-    "peft",
-    "trl",
-    "accelerate",
-    "datasets",
-    "wandb",
-    "wandb_workspaces",
-)
-
-
-def require_training_stack() -> None:
-    if missing := [name for name in _TRAINING_STACK if find_spec(name) is None]:
-        raise InputError(
-            f'{missing[0]} is not installed. Models need the extra `train`: pip install ".[train]"'
-        )
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # read when the Hub client is first imported
-    from transformers.utils import logging
-
-    logging.disable_progress_bar()
 
 
 @dataclass(frozen=True)
@@ -89,4 +66,4 @@ def _model_policy(weights: str, problems: Sequence[Problem], max_reply_tokens: i
     if max_reply_tokens is not None:
         fitted = replace(fitted, budget=Budget(max_reply_tokens, base.context))
     model = base.load("auto", weights if adapter else None)
-    return model_policy(model, base.chat, fitted, takes_tree(model, note))
+    return model_policy(model, base.chat, fitted, "tree" if takes_tree(model, note) else "flat")

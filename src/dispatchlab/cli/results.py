@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from dispatchlab.cli.output import note
-from dispatchlab.cli.policies import require_training_stack
+from dispatchlab.cli.stack import require_training_stack
 from dispatchlab.errors import InputError, unknown
 from dispatchlab.files import write_text
 from dispatchlab.runs import BASE, STAGES, RunFolder

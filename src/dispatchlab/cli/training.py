@@ -1,6 +1,5 @@
 """The `train` command."""
 
-import json
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,10 +8,10 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from dispatchlab.cli.options import Overrides
+from dispatchlab.cli.options import CurriculumName, ModelName, Overrides, ProfileName
 from dispatchlab.cli.output import note
-from dispatchlab.cli.policies import require_training_stack
-from dispatchlab.config import load_curriculum, load_profile
+from dispatchlab.cli.stack import as_overrides, check_backend, open_profile, require_training_stack
+from dispatchlab.config import load_curriculum
 from dispatchlab.errors import TrainingError
 from dispatchlab.train.run_plan import Request, plan_run
 
@@ -23,14 +22,9 @@ def train(
     phase: Annotated[
         str, Option(metavar="1..4|all", help="Missing earlier stages are trained first.")
     ] = "all",
-    curriculum: Annotated[str, Option(metavar="NAME|FILE", help="What to learn.")] = "shipment",
-    profile: Annotated[
-        str | None,
-        Option(metavar="NAME|FILE", help="What to learn on. By default cpu or gpu, by the hardware."),
-    ] = None,
-    model: Annotated[
-        str | None, Option(metavar="HUB_ID|PATH", help="In place of the profile's model.")
-    ] = None,
+    curriculum: CurriculumName = "shipment",
+    profile: ProfileName = None,
+    model: ModelName = None,
     tasks: Annotated[
         str | None, Option(metavar=_TASKS, help="Train on these, not on generated tasks.")
     ] = None,
@@ -46,22 +40,18 @@ def train(
         bool, Option("--restart", help="Begin again. The old stages are moved aside.")
     ] = False,
     overrides: Overrides = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Check everything and print the plan.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Check everything and print the steps and tokens.")
+    ] = False,
 ) -> None:
     """Train a warm start and four GRPO phases. The same command goes on where it stopped."""
-    flags = {"model": model, "save_steps": save_steps}
-    settings = [
-        *(overrides or ()),
-        *(f"{key}={json.dumps(value)}" for key, value in flags.items() if value is not None),
-    ]
+    settings = as_overrides(overrides, model=model, save_steps=save_steps)
     with _stopping_cleanly():
-        what = load_curriculum(curriculum, settings)
-        where = load_profile(profile or _pick_profile(), settings)
-        if Path(where.model).is_dir():  # an adapter names its base model, and must find it from any directory
-            where = where.model_copy(update={"model": str(Path(where.model).resolve())})
+        what, where = load_curriculum(curriculum, settings), open_profile(profile, settings)
         request = Request(what, where, phase, tasks, eval_tasks, output_dir, max_steps, init_from, restart)
         plan = plan_run(request)
-        require_training_stack()
+        check_backend(where)
+        require_training_stack(unsloth=where.backend == "unsloth")
         from dispatchlab.train.curriculum_run import run_curriculum
 
         try:
@@ -90,12 +80,3 @@ def _stopping_cleanly() -> Iterator[None]:
         raise Exit(128 + cause) from None
     finally:
         signal.signal(signal.SIGTERM, usual)
-
-
-def _pick_profile() -> str:
-    require_training_stack()
-    from dispatchlab.lm.hardware import has_gpu
-
-    profile = "gpu" if has_gpu() else "cpu"
-    note(f"Using the profile {profile}, since {'a' if has_gpu() else 'no'} GPU was found.")
-    return profile

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dispatchlab.envs import Problem, play
+from dispatchlab.envs import Problem, Transcript, play
 from dispatchlab.envs.loop import demonstrate
 from dispatchlab.errors import InputError
 from dispatchlab.lm.chat import Tokens
@@ -28,6 +28,14 @@ class Fit:
     guesser: Guesser
 
 
+def _example(problem: Problem) -> Transcript:
+    return demonstrate(problem) or play([problem], problem.environment.policies["random"])[0]
+
+
+def example_tokens(problem: Problem, base: BaseModel) -> Tokens:
+    return base.chat.episode(_example(problem).messages)
+
+
 def fit(
     problems: Sequence[Problem], base: BaseModel, max_reply: int | None = None, max_episode: int | None = None
 ) -> Fit:
@@ -35,7 +43,7 @@ def fit(
     longest_reply = longest_episode = 0
     references: list[Tokens] = []
     for problem in problems:
-        example = demonstrate(problem) or play([problem], problem.environment.policies["random"])[0]
+        example = _example(problem)
         tokens = base.chat.episode(example.messages)
         reply = max((len(base.chat.reply(text)) for text in example.replies), default=1)
         for needed, what, limit, limit_name in (

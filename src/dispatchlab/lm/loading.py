@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 from jinja2 import TemplateError
 from peft import LoraConfig, PeftConfig, PeftModel, get_peft_model
 from safetensors import SafetensorError, safe_open
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig, GenerationConfig
 
 from dispatchlab.config import Precision
 from dispatchlab.envs import Message
@@ -19,6 +20,8 @@ from dispatchlab.lm.chat import ChatFormat
 from dispatchlab.lm.hardware import DTYPES, has_gpu, resolve_precision
 from dispatchlab.lm.linear import quicken_linear_layers
 from dispatchlab.runs import ADAPTER_FILES
+
+_LOG_IN = "log in with `hf auth login` or HF_TOKEN"
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class BaseModel:
             config = AutoConfig.from_pretrained(name).get_text_config()
             tokenizer = AutoTokenizer.from_pretrained(name)
         except (OSError, ValueError) as error:
-            raise _unloadable(name, error) from error
+            raise unloadable(name, error) from error
         eos_ids = _as_list(getattr(config, "eos_token_id", None))
         with suppress(OSError):  # the file is optional
             eos_ids += _as_list(GenerationConfig.from_pretrained(name).eos_token_id)
@@ -47,32 +50,55 @@ class BaseModel:
             raise InputError(f"model {name}: its chat template refuses our messages: {error}") from error
         return cls(name, chat, getattr(config, "max_position_embeddings", sys.maxsize))
 
-    def load(self, precision: Precision, adapter: str | Path | None = None, trainable: bool = False) -> Any:
+    def load(
+        self,
+        precision: Precision,
+        adapter: str | Path | None = None,
+        trainable: bool = False,
+        four_bit: bool = False,
+    ) -> Any:
+        dtype = DTYPES[resolve_precision(precision)]
+        device = torch.cuda.current_device() if has_gpu() else "cpu"
+        options: dict[str, Any] = {"quantization_config": _nf4(dtype)} if four_bit else {}
         try:
             model: Any = AutoModelForCausalLM.from_pretrained(
-                self.name, dtype=DTYPES[resolve_precision(precision)]
+                self.name, dtype=dtype, device_map={"": device}, **options
             )
         except (OSError, SafetensorError) as error:
-            raise _unloadable(self.name, error) from error
-        # TRL takes its idea of a finished reply from here, and it must agree with the sampler's.
-        model.generation_config.eos_token_id = sorted(self.chat.stop_ids)
+            raise unloadable(self.name, error) from error
+        for module in model.modules() if four_bit else ():
+            # On some CPUs bitsandbytes would repack a layer when it samples, and it could train no more.
+            module.support_avx512bf16_for_cpu = False
+        self.prepare_generation(model)
         if adapter is not None:
             model = PeftModel.from_pretrained(model, str(adapter), is_trainable=trainable, torch_device="cpu")
         quicken_linear_layers(model)
-        return model.to(torch.cuda.current_device() if has_gpu() else "cpu")
-
-    def load_for_training(
-        self, precision: Precision, adapter: str | Path | None, rank: int, seed: int
-    ) -> Any:
-        """With `adapter`, or with a new one that changes nothing yet."""
-        if adapter is not None:
-            return self.load(precision, adapter, trainable=True)
-        model = self.load(precision)
-        torch.manual_seed(seed)
-        lora = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type="CAUSAL_LM")
-        model = get_peft_model(model, lora)
-        quicken_linear_layers(model)
         return model
+
+    def prepare_generation(self, model: Any) -> None:
+        """Drop the model's own sampling settings. TRL reads from here what ends a reply."""
+        model.generation_config = GenerationConfig(eos_token_id=sorted(self.chat.stop_ids))
+
+
+def new_adapter_config(rank: int) -> LoraConfig:
+    return LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type="CAUSAL_LM")
+
+
+def with_new_adapter(model: Any, rank: int, seed: int) -> Any:
+    torch.manual_seed(seed)
+    model = get_peft_model(model, new_adapter_config(rank))
+    quicken_linear_layers(model)
+    return model
+
+
+def _nf4(dtype: torch.dtype) -> BitsAndBytesConfig:
+    """As Unsloth quantises, so that a run can move between the back ends."""
+    return BitsAndBytesConfig(
+        load_in_4bit=True,
+        bnb_4bit_quant_type="nf4",
+        bnb_4bit_use_double_quant=True,
+        bnb_4bit_compute_dtype=dtype,
+    )
 
 
 def adapter_config(path: str | Path) -> Any:
@@ -91,6 +117,13 @@ def _as_list(ids: int | list[int] | None) -> list[int]:
     return [ids] if isinstance(ids, int) else list(ids or ())
 
 
-def _unloadable(name: str, error: Exception) -> InputError:
+def unloadable(name: str, error: Exception) -> InputError:
+    if isinstance(error.__cause__, GatedRepoError):
+        return InputError(f"model {name}: is gated. Accept its terms on its Hub page, and {_LOG_IN}")
+    if isinstance(error.__cause__, RepositoryNotFoundError):
+        return InputError(
+            f"model {name}: no such folder, or model on the Hub. "
+            f"Check the spelling; if it is private, {_LOG_IN}"
+        )
     cause = str(error).strip().partition("\n")[0]
     return InputError(f"model {name}: not a model folder or a Hub id that can be loaded: {cause}")

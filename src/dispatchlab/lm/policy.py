@@ -1,15 +1,18 @@
 """A language model as a policy."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from dispatchlab.envs import Situation
 from dispatchlab.errors import InputError
 from dispatchlab.lm.chat import ChatFormat, Tokens
 from dispatchlab.lm.fitting import Budget, Fit
 from dispatchlab.lm.flat_sampler import FlatSampler
+from dispatchlab.lm.generate_sampler import GenerateSampler
 from dispatchlab.lm.sampling import Request, Sampler
 from dispatchlab.lm.tree_sampler import TreeSampler
+
+SamplerKind = Literal["tree", "flat", "generate"]
 
 
 class ModelPolicy:
@@ -51,11 +54,17 @@ class ModelPolicy:
 
 
 def model_policy(
-    model: Any, chat: ChatFormat, fit: Fit, tree: bool, temperature: float = 0.0, seeds: Sequence[str] = ()
+    model: Any,
+    chat: ChatFormat,
+    fit: Fit,
+    kind: SamplerKind,
+    temperature: float = 0.0,
+    seeds: Sequence[str] = (),
 ) -> ModelPolicy:
     """Greedy unless given a temperature and a seed a slot. `tree` is for a model that `takes_tree`."""
-    if tree:
-        return ModelPolicy(
-            TreeSampler(model, chat.stop_ids, temperature, fit.guesser), chat, fit.budget, seeds
-        )
-    return ModelPolicy(FlatSampler(model, chat.stop_ids, temperature), chat, fit.budget, seeds)
+    sampler: Sampler
+    if kind == "tree":
+        sampler = TreeSampler(model, chat.stop_ids, temperature, fit.guesser)
+    else:
+        sampler = (FlatSampler if kind == "flat" else GenerateSampler)(model, chat.stop_ids, temperature)
+    return ModelPolicy(sampler, chat, fit.budget, seeds)

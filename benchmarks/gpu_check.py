@@ -1,0 +1,138 @@
+"""Checks this machine's GPU paths on random weights, and prints a table for a bug report.
+
+Each check runs in a process of its own, so that one which crashes or hangs fails only its own row.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import monotonic
+
+from dispatchlab.cli.doctor import machine, versions
+from dispatchlab.cli.stack import check_backend, require_training_stack
+from dispatchlab.config import load_profile
+from dispatchlab.errors import InputError
+from dispatchlab.runs import ADAPTER_FILES, WARM_START, RunFolder
+
+SECONDS_IN_ALL = 570
+KINDS = ("qwen2", "llama", "qwen3")
+BACKENDS = {
+    "transformers": [],
+    "transformers, 4-bit": ["load_in_4bit=true"],
+    "vLLM": ["sampler=vllm"],
+    "Unsloth, 4-bit": ["backend=unsloth", "load_in_4bit=true"],
+}
+BRIEF = ["warmstart.steps=2", "steps=2", "step_factor=1", "tasks_per_step=1", "val_tasks=2"]
+
+Row = tuple[str, str]
+"""A verdict, and its details."""
+
+
+class Checks:
+    def __init__(self, folder: Path, toy: bool) -> None:
+        self._folder, self._toy = folder, toy
+        self._deadline = monotonic() + SECONDS_IN_ALL
+
+    def __iter__(self) -> Iterator[tuple[str, Callable[[], Row]]]:
+        yield "random models", self._make_models
+        for precision in ("bf16", "fp16"):
+            yield f"tree against flat, {precision}", partial(self._agreement, precision)
+        yield f"step against stock TRL, {'toy' if self._toy else 'Qwen2.5-1.5B'} size", self._benchmark
+        for name, settings in BACKENDS.items():
+            yield f"training: {name}", partial(self._train, name, settings)
+
+    def _make_models(self) -> Row:
+        import torch
+        from random_models import QWEN_1_5B, SMALL, TOY, save_random_model
+
+        for kind in KINDS:
+            save_random_model(self._folder / kind, kind, TOY if self._toy else SMALL)
+        save_random_model(self._folder / "large", "qwen2", TOY if self._toy else QWEN_1_5B)
+        torch.cuda.empty_cache()
+        return "pass", ", ".join(KINDS)
+
+    def _agreement(self, precision: str) -> Row:
+        check_backend(load_profile("gpu", [f"precision={precision}"]))
+        models = [self._folder / kind for kind in KINDS[: 1 if self._toy else None]]
+        found = json.loads(self._python(Path(__file__).with_name("agreement.py"), precision, *models))
+        details = "; ".join(f"{name} {tree:.1e} (flat {flat:.1e})" for name, tree, flat, _ in found)
+        return "pass" if all(agree for *_, agree in found) else "FAIL", f"errors from fp32: {details}"
+
+    def _benchmark(self) -> Row:
+        flags = ["--json", "--workloads", "untrained", "--steps", 1, "--set", "tasks_per_step=1"]
+        model = ["--set", f"model={json.dumps(str(self._folder / 'large'))}", "--set", "micro_batch=2"]
+        report = json.loads(self._python(Path(__file__).with_name("step.py"), *flags, *model))
+        sides = [
+            f"{side} {figures['step_s']:.1f} s, {figures['peak_gb']:.1f} GB"
+            for side, figures in report["figures"]["untrained"].items()
+        ]
+        speedup = report["worst_case"]["untrained"]
+        return "pass", f"{speedup:.1f}x ({'; '.join(sides)}). The worst case: random replies share nothing"
+
+    def _train(self, name: str, settings: list[str]) -> Row:
+        from dispatchlab.lm.loading import BaseModel
+
+        check_backend(load_profile("gpu", settings))
+        run, model = RunFolder(self._folder / "runs" / name), self._folder / "qwen2"
+        flags = [word for setting in (*BRIEF, *settings) for word in ("--set", setting)]
+        # Two phases, since the second takes over the first one's adapter, and its vLLM engine.
+        flags += ["--profile", "gpu", "--phase", "2", "--model", str(model), "--output-dir", str(run.path)]
+        self._python("-m", "dispatchlab", "train", *flags)
+        stages = [run.stage(each) for each in (WARM_START, "phase1", "phase2")]
+        if len({(stage.adapter / ADAPTER_FILES[1]).read_bytes() for stage in stages}) < len(stages):
+            return "FAIL", "a phase left the adapter unchanged"
+        BaseModel.open(str(model)).load("auto", stages[-1].adapter)
+        return "pass", "a warm start and two phases changed the adapter, and it loads in plain PEFT"
+
+    def _python(self, *arguments: object) -> str:
+        command = [sys.executable, *map(str, arguments)]
+        environment = os.environ | {"WANDB_MODE": "disabled", "HF_HUB_OFFLINE": "1"}
+        left = self._deadline - monotonic()
+        return subprocess.run(
+            command, capture_output=True, text=True, check=True, timeout=left, env=environment
+        ).stdout
+
+
+def outcome(check: Callable[[], Row]) -> Row:
+    try:
+        return check()
+    except InputError as error:
+        return "skipped", str(error).partition(". ")[0]
+    except subprocess.TimeoutExpired:
+        return "FAIL", "the ten minutes were up"
+    except subprocess.CalledProcessError as error:
+        print(error.stderr, file=sys.stderr)
+        return "FAIL", error.stderr.strip().rpartition("\n")[2][:300] or f"exit code {error.returncode}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--toy", action="store_true", help="at toy size, for which a CPU will do")
+    toy = parser.parse_args().toy
+    require_training_stack()
+    from dispatchlab.lm.hardware import has_gpu
+
+    if not (toy or has_gpu()):
+        parser.error(
+            "no GPU was found; `dispatchlab doctor` shows what torch sees, and --toy runs without one"
+        )
+    rows = [(topic, "", "", line) for topic, line in (*machine(), *versions())]
+    with TemporaryDirectory() as folder:
+        for name, check in Checks(Path(folder), toy):
+            print(f"{name} ...", file=sys.stderr)
+            began = monotonic()
+            verdict, details = outcome(check)
+            rows.append((name, verdict, f"{monotonic() - began:.0f}", details))
+    for row in (("Check", "Result", "Seconds", "Details"), ("---",) * 4, *rows):
+        print(f"| {' | '.join(cell.replace('|', '/') for cell in row)} |")
+    sys.exit(any(verdict == "FAIL" for _, verdict, *_ in rows))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,92 @@
+"""The `doctor` command."""
+
+import os
+import platform
+from collections.abc import Iterator
+
+from typer import Exit
+
+from dispatchlab.cli.options import CurriculumName, ModelName, Overrides, ProfileName
+from dispatchlab.cli.stack import (
+    as_overrides,
+    check_backend,
+    open_profile,
+    pick_profile,
+    require_training_stack,
+)
+from dispatchlab.config import Curriculum, Profile, load_curriculum
+from dispatchlab.errors import InputError
+from dispatchlab.extras import installed_version, problem_with, requirements
+from dispatchlab.terminal import printable
+
+_EXTRAS = ("train", "bitsandbytes", "unsloth", "vllm")
+_USABLE_SHARE = 0.9
+
+
+def doctor(
+    curriculum: CurriculumName = "shipment",
+    profile: ProfileName = None,
+    model: ModelName = None,
+    overrides: Overrides = None,
+) -> None:
+    """Show the hardware, the versions, the profile and its memory. Exits 1 if something has to change."""
+    settings = as_overrides(overrides, model=model)
+    what = load_curriculum(curriculum, settings)
+    where = open_profile(profile or "cpu", settings)
+    for topic, line in (*machine(), *versions()):
+        _say(topic, line)
+    try:
+        if profile is None:
+            profile, reason = pick_profile()
+            where, profile = open_profile(profile, settings), f"{profile}, since {reason}"
+        _say("profile", profile)
+        check_backend(where)
+        change = _check_memory(what, where)
+    except InputError as error:
+        change = str(error)
+    _say("to change", change or "nothing")
+    if change:
+        raise Exit(1)
+
+
+def machine() -> Iterator[tuple[str, str]]:
+    yield "system", f"Python {platform.python_version()} on {platform.platform()}, {os.cpu_count()} cores"
+    if installed_version("torch"):
+        from dispatchlab.lm.hardware import gpus
+
+        for name, memory in gpus():
+            yield "GPU", f"{name}, {memory / 1e9:.1f} GB"
+        if not gpus():
+            yield "GPU", "none that torch can use"
+
+
+def versions() -> Iterator[tuple[str, str]]:
+    yield "dispatchlab", str(installed_version("dispatchlab"))
+    for extra in _EXTRAS:
+        found = ", ".join(f"{each.name} {installed_version(each.name)}" for each in requirements(extra))
+        yield f"[{extra}]", problem_with(extra) or found
+
+
+def _check_memory(curriculum: Curriculum, profile: Profile) -> str | None:
+    require_training_stack()
+    from dispatchlab.lm.hardware import device_memory
+    from dispatchlab.train.backend import describe_backend
+    from dispatchlab.train.footprint import Footprint
+    from dispatchlab.train.memory import as_flag
+
+    _say("model", f"{profile.model} {describe_backend(profile)}")
+    footprint, memory = Footprint.of(curriculum, profile), device_memory()
+    work, need = footprint.peak(profile, memory)
+    _say(
+        "memory",
+        f"about {need / 1e9:.1f} of {memory / 1e9:.1f} GB, during {work}, "
+        f"for episodes of up to {footprint.tokens:,} tokens",
+    )
+    settings = footprint.settings_to_fit(profile, memory, _USABLE_SHARE)
+    if settings is None:
+        return "no setting makes this fit; choose a smaller --model"
+    return " ".join(as_flag(*change) for change in settings.items()) or None
+
+
+def _say(topic: str, line: str) -> None:
+    print(f"{topic:<15}{printable(line)}", flush=True)

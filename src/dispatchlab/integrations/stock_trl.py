@@ -1,0 +1,82 @@
+"""Our tasks and rewards, for a `trl.GRPOTrainer` of one's own."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, get_args
+
+from dispatchlab.envs import Environment, Message, Problem, Transcript, get_environment, play
+from dispatchlab.envs.formats import Split
+from dispatchlab.envs.loop import Replay
+from dispatchlab.errors import InputError, unknown
+from dispatchlab.extras import require_extra
+from dispatchlab.rewards import ALL_REWARDS
+from dispatchlab.train.task_cache import cached_task
+
+if TYPE_CHECKING:
+    from datasets import Dataset
+
+_KEPT_TRANSCRIPTS = 4096
+"""So that a step's episodes are played once, and not once for each reward."""
+
+
+def make_dataset(
+    env: str, tier: str | int, split: Split = "train", count: int = 1000, seed: int = 0
+) -> "Dataset":
+    """One-shot chat prompts, in the column `prompt`. `env` and `task` are for the rewards of `as_trl`."""
+    require_extra("train", "make_dataset")
+    from datasets import Dataset
+
+    if split not in get_args(Split):
+        raise InputError(unknown("split", str(split), get_args(Split)))
+    if count < 1:
+        raise InputError(f"count must be at least 1, not {count}")
+    environment = get_environment(env)
+    tasks = [cached_task(environment, str(tier), split, index, seed) for index in range(count)]
+    return Dataset.from_dict(
+        {
+            "id": [task.id for task in tasks],
+            "prompt": [list(environment.start(task, _one_shot(environment)).opening()) for task in tasks],
+            "env": [env] * count,
+            "task": [task.model_dump_json() for task in tasks],
+        }
+    )
+
+
+def as_trl(reward: str | Callable[[Transcript], float | None]) -> Callable[..., list[float | None]]:
+    """A TRL reward function, from one of our rewards, its name, or any function of a transcript.
+
+    The value is unweighted; give TRL the weights as `reward_weights`.
+    """
+    known = ALL_REWARDS.by_name()
+    if isinstance(reward, str) and reward not in known:
+        raise InputError(unknown("reward", reward, known))
+    if isinstance(reward, type):
+        raise InputError(f"as_trl needs a reward and not its class: write {reward.__name__}()")
+    judge = known[reward] if isinstance(reward, str) else reward
+
+    def score(
+        completions: Sequence[str | Sequence[Message]],
+        env: Sequence[str] = (),
+        task: Sequence[str] = (),
+        **_: Any,
+    ) -> list[float | None]:
+        if not len(completions) == len(env) == len(task):
+            raise InputError("this reward needs the columns `env` and `task` that make_dataset gives")
+        replies = (each if isinstance(each, str) else each[-1]["content"] for each in completions)
+        return [judge(transcript) for transcript in map(_played, env, task, replies)]
+
+    # TRL names the metric after the function.
+    ours = (name for name, each in known.items() if type(each) is type(judge))
+    score.__name__ = next(ours, getattr(judge, "__name__", type(judge).__name__))
+    return score
+
+
+def _one_shot(environment: Environment[Any]) -> str:
+    return "one_shot" if "one_shot" in environment.modes else environment.modes[0]
+
+
+@lru_cache(_KEPT_TRANSCRIPTS)
+def _played(env: str, task_json: str, reply: str) -> Transcript:
+    environment = get_environment(env)
+    task = environment.task_type.model_validate_json(task_json)
+    return play([Problem(environment, task, _one_shot(environment))], Replay({task.id: [reply]}))[0]
