@@ -16,7 +16,7 @@ from time import monotonic
 
 from dispatchlab.cli.doctor import machine, versions
 from dispatchlab.cli.stack import check_backend, require_training_stack
-from dispatchlab.config import load_profile
+from dispatchlab.config import load_curriculum, load_profile
 from dispatchlab.errors import InputError
 from dispatchlab.runs import ADAPTER_FILES, WARM_START, RunFolder
 
@@ -58,7 +58,7 @@ class Checks:
         return "pass", ", ".join(KINDS)
 
     def _agreement(self, precision: str) -> Row:
-        check_backend(load_profile("gpu", [f"precision={precision}"]))
+        _require([f"precision={precision}"])
         models = [self._folder / kind for kind in KINDS[: 1 if self._toy else None]]
         found = json.loads(self._python(Path(__file__).with_name("agreement.py"), precision, *models))
         details = "; ".join(f"{name} {tree:.1e} (flat {flat:.1e})" for name, tree, flat, _ in found)
@@ -78,7 +78,7 @@ class Checks:
     def _train(self, name: str, settings: list[str]) -> Row:
         from dispatchlab.lm.loading import BaseModel
 
-        check_backend(load_profile("gpu", settings))
+        _require(settings)
         run, model = RunFolder(self._folder / "runs" / name), self._folder / "qwen2"
         flags = [word for setting in (*BRIEF, *settings) for word in ("--set", setting)]
         # Two phases, since the second takes over the first one's adapter, and its vLLM engine.
@@ -97,6 +97,10 @@ class Checks:
         return subprocess.run(
             command, capture_output=True, text=True, check=True, timeout=left, env=environment
         ).stdout
+
+
+def _require(settings: list[str]) -> None:
+    check_backend(load_profile("gpu", settings), load_curriculum("shipment"))
 
 
 def outcome(check: Callable[[], Row]) -> Row:

@@ -55,6 +55,7 @@ def refusal(train, run):
         ([], ["backend=unsloth"], "Unsloth needs an NVIDIA GPU and the extra `unsloth`"),
         ([], ["sampler=vllm"], "vllm needs a GPU and the extra `vllm`"),
         ([T4], ["precision=bf16"], "this GPU has no bf16"),
+        ([T4], ["backend=unsloth", "phase2.beta=0.02"], "KL from the base model"),
         ([A100], ["sampler=vllm", "load_in_4bit=true"], "vllm works only with"),
         ([A100], ["sampler=vllm", "backend=unsloth"], "vllm works only with"),
     ],

@@ -40,7 +40,7 @@ def doctor(
             profile, reason = pick_profile()
             where, profile = open_profile(profile, settings), f"{profile}, since {reason}"
         _say("profile", profile)
-        check_backend(where)
+        check_backend(where, what)
         change = _check_memory(what, where)
     except InputError as error:
         change = str(error)

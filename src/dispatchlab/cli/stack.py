@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 from dispatchlab.cli.output import note
-from dispatchlab.config import Profile, load_profile
+from dispatchlab.config import PHASES, Curriculum, Profile, load_profile
 from dispatchlab.errors import InputError
 from dispatchlab.extras import problem_with, require_extra
 from dispatchlab.train.task_cache import cache_folder
@@ -55,7 +55,7 @@ def pick_profile() -> tuple[str, str]:
     return "gpu", "a GPU was found"
 
 
-def check_backend(profile: Profile) -> None:
+def check_backend(profile: Profile, curriculum: Curriculum) -> None:
     """Refuse what this machine or this install can't do."""
     require_extra("train", "A model")
     from dispatchlab.lm.hardware import has_gpu, resolve_precision
@@ -70,6 +70,11 @@ def check_backend(profile: Profile) -> None:
             )
         if _processes() > 1:
             raise InputError("backend: Unsloth runs on one GPU here; for several, use --profile gpu")
+        if any(curriculum.phase(each).beta for each in PHASES):
+            raise InputError(
+                "beta: Unsloth measures the KL from the base model, which would undo the earlier stages; "
+                "use beta=0 or backend=transformers"
+            )
         require_extra("unsloth", "backend=unsloth")
     elif profile.load_in_4bit:
         require_extra("bitsandbytes", "load_in_4bit")

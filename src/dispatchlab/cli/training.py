@@ -50,7 +50,7 @@ def train(
         what, where = load_curriculum(curriculum, settings), open_profile(profile, settings)
         request = Request(what, where, phase, tasks, eval_tasks, output_dir, max_steps, init_from, restart)
         plan = plan_run(request)
-        check_backend(where)
+        check_backend(where, what)
         require_training_stack(unsloth=where.backend == "unsloth")
         from dispatchlab.train.curriculum_run import run_curriculum
 

@@ -1,0 +1,147 @@
+"""The Unsloth back end, as far as a CPU can run it. `make test-backends` gives it a process of its own.
+
+UNSLOTH_ALLOW_CPU, its makers' switch for tests, imports the GPU code with no GPU. The trainers here are the
+rewritten ones that a GPU gets. The GPU loader needs CUDA, so its arguments are checked against its signature,
+and Unsloth's own CPU loader runs in its place.
+"""
+
+import inspect
+import json
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+if not (find_spec("unsloth") and os.environ.get("UNSLOTH_ALLOW_CPU")):
+    pytest.skip("run by `make test-backends`", allow_module_level=True)
+
+os.environ["UNSLOTH_COMPILE_DISABLE"] = "1"
+os.environ["UNSLOTH_COMPILE_LOCATION"] = str(Path(sys.prefix) / "unsloth_compiled")
+
+import unsloth
+
+unsloth.models.rl.patch_trl_disable_gradient_checkpointing()
+unsloth.models.rl.patch_trl_rl_trainers()
+unsloth.trainer._patch_trl_trainer()
+
+import torch
+from peft import PeftModel
+from unsloth_zoo.cpu import FastCPUModel
+
+from benchmarks.random_models import TOY, save_random_model
+from dispatchlab.config import load_profile
+from dispatchlab.envs.task_files import save_tasks
+from dispatchlab.errors import InputError
+from dispatchlab.lm import unsloth_loading
+from dispatchlab.lm.loading import BaseModel
+from tests.helpers import SHIPMENT, read_rows, shipment_problems
+from tests.tiny import tiny_tokenizer
+from tests.train.runs import weights
+
+SETTINGS = [
+    "precision=fp32",
+    "load_in_4bit=true",
+    "val_tasks=2",
+    "warmstart.steps=2",
+    "warmstart_step_factor=1",
+]
+SETTINGS += ["steps=2", "step_factor=1", "tasks_per_step=2", "rate_factor=1"]
+SETTINGS += ["micro_batch=8"]  # so that prompts of unequal length share a batch
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    folder = save_random_model(tmp_path_factory.mktemp("models") / "qwen2", "qwen2", TOY)
+    # Many ways to stop make for many turns. And as in SmolLM2, the padding is the token that ends a turn.
+    (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": list(range(2, 60))}))
+    stored = json.loads((folder / "tokenizer_config.json").read_text())
+    (folder / "tokenizer_config.json").write_text(json.dumps(stored | {"pad_token": "<|im_end|>"}))
+    tasks = [each.task.model_copy(update={"turns": 1}) for each in shipment_problems("easy", 8)]
+    save_tasks(folder / "tasks.jsonl", SHIPMENT, tasks, "train")
+    return folder
+
+
+def flags(model, run, *settings):
+    words = [word for each in (*SETTINGS, *settings) for word in ("--set", each)]
+    words += ["--tasks", str(model / "tasks.jsonl")]
+    return ["train", "--profile", "colab", "--model", str(model), "--output-dir", str(run), *words]
+
+
+def train_plainly(model, run, *arguments):
+    """In a process that has never imported Unsloth."""
+    command = [sys.executable, "-m", "dispatchlab", *flags(model, run, "backend=transformers"), *arguments]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def runs(model, tmp_path_factory):
+    from dispatchlab.cli import main
+
+    theirs, ours = (tmp_path_factory.mktemp(name) / "run" for name in ("unsloth", "plain"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("dispatchlab.cli.training.check_backend", lambda *_: None)
+        patch.setattr(unsloth_loading, "FastLanguageModel", FastCPUModel)
+        patch.setattr(PeftModel, "_unsloth_user_float32", True, raising=False)  # as the GPU loader marks it
+        for cap in ("1", "2"):  # with a resume
+            with pytest.raises(SystemExit, match="0"):
+                main([*flags(model, theirs), "--phase", "1", "--max-steps", cap])
+    train_plainly(model, ours, "--phase", "1")
+    return theirs, ours
+
+
+def test_the_gpu_loader_names_each_argument_that_we_pass(model):
+    loader = unsloth_loading.UnslothLoader(BaseModel.open(str(model)), load_profile("colab"))
+    fast = unsloth.FastLanguageModel
+    assert not issubclass(fast, FastCPUModel)
+    # Both take **kwargs, and so would swallow a misspelt name.
+    assert {*loader.model_arguments()} <= {*inspect.signature(fast.from_pretrained).parameters}
+    assert {*loader.lora_arguments(None, 0)} <= {*inspect.signature(fast.get_peft_model).parameters}
+
+
+def test_the_trainers_are_unsloths():
+    from dispatchlab.train.grpo_phase import GRPOTrainer
+    from dispatchlab.train.warm_start import SFTTrainer
+
+    assert (GRPOTrainer.__name__, SFTTrainer.__name__) == ("UnslothGRPOTrainer", "UnslothSFTTrainer")
+
+
+@pytest.mark.parametrize("stage", ["warmstart", "phase1"])
+def test_it_trains_as_the_plain_back_end_does(runs, stage):
+    theirs, ours = (read_rows(run / stage / "metrics.jsonl") for run in runs)
+    for key in ("grad_norm", "loss" if stage == "warmstart" else "reward"):
+        assert [row[key] for row in theirs] == pytest.approx([row[key] for row in ours], rel=1e-2)
+        assert all(row[key] for row in ours)
+    assert torch.cosine_similarity(*(weights(run, stage) for run in runs), dim=0) > 0.999
+
+
+@pytest.mark.parametrize("stage", ["warmstart", "phase1"])
+def test_none_of_its_own_defaults_reaches_the_trainer(runs, stage):
+    theirs, ours = (json.loads((run / stage / "trainer_arguments.json").read_text()) for run in runs)
+    unused = {
+        "per_device_eval_batch_size",
+        "eval_accumulation_steps",
+        "dataset_num_proc",
+        "generation_kwargs",
+    }
+    unused |= {"vllm_importance_sampling_correction"}
+    meant = {"output_dir", "gradient_checkpointing_kwargs", "max_length"}
+    assert {key for key in ours if theirs[key] != ours[key]} <= unused | meant
+    assert theirs.get("max_length", 8192) == 8192  # the model's context, so that nothing is cut
+
+
+def test_the_plain_back_end_goes_on_from_its_adapter(runs, model):
+    assert "phase1: finished" in train_plainly(model, runs[0], "--phase", "2", "--max-steps", "1")
+    stored = json.loads((runs[0] / "phase1/adapter/adapter_config.json").read_text())
+    assert stored["base_model_name_or_path"] == str(model)
+
+
+def test_a_model_with_no_token_to_spare_is_refused(tiny_dir):
+    base = BaseModel.open(str(tiny_dir))
+    base.chat.stop_ids |= {tiny_tokenizer().convert_tokens_to_ids("<|endoftext|>")}
+    with pytest.raises(InputError, match="no special token to spare"):
+        unsloth_loading.reserve_pad_token(base)
