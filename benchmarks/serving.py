@@ -53,8 +53,8 @@ def main():
     parser.add_argument("env", nargs="?", default="shipment")
     parser.add_argument("--episodes", type=int, default=1000)
     arguments = parser.parse_args()
-    if not READINGS <= arguments.episodes <= 10_000:
-        parser.error(f"--episodes must be from {READINGS} to 10000")
+    if not READINGS * CLIENTS <= arguments.episodes <= 10_000:
+        parser.error(f"--episodes must be from {READINGS * CLIENTS} to 10000")
     environment = get_environment(arguments.env)
     tasks = [environment.task(environment.tiers[0], "train", 0, seed) for seed in range(arguments.episodes)]
     problems = [Problem(environment, task, environment.modes[0]) for task in tasks]

@@ -1,6 +1,5 @@
 """The `serve` command."""
 
-from importlib.util import find_spec
 from typing import Annotated
 
 from typer import Option
@@ -9,6 +8,7 @@ from dispatchlab.cli.options import Env, RulesFile, open_environment
 from dispatchlab.cli.output import note
 from dispatchlab.cli.task_sources import load
 from dispatchlab.errors import InputError
+from dispatchlab.extras import require_extra
 
 
 def serve(
@@ -23,10 +23,7 @@ def serve(
 ) -> None:
     """Serve an environment to OpenEnv clients."""
     environment = open_environment(env, rules)
-    if find_spec("openenv") is None:
-        raise InputError(
-            'openenv is not installed. Serving needs the extra `openenv`: pip install ".[openenv]"'
-        )
+    require_extra("openenv", "Serving")
     if tasks is None and not environment.tiers:
         raise InputError(f"{env} has no task generator; name a file of tasks with --tasks")
     fixed_tasks = [] if tasks is None else load(environment, tasks, "train")

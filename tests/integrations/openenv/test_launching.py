@@ -23,6 +23,7 @@ from typer.testing import CliRunner
 from dispatchlab.envs import environment_names
 from tests.helpers import SHIPMENT, pack_row, write_rows
 from tests.integrations.openenv.conftest import connect
+from tests.test_docs import blocks
 
 PACKAGE = Path(__file__).parents[3] / "deploy/openenv"
 
@@ -67,6 +68,11 @@ def test_serve_listens_on_loopback_and_stops_quietly(tmp_path):
             server.kill()
 
 
+def test_the_example_in_the_docs(url_of, capsys):
+    exec(blocks("openenv.md", "python")[0].replace("http://127.0.0.1:8000", url_of("shipment")), {})
+    assert capsys.readouterr().out.splitlines()[-1].startswith("0.0 {'structure':")
+
+
 def test_a_port_in_use_is_named(cli):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
@@ -82,7 +88,7 @@ def test_an_environment_without_a_generator_needs_tasks(cli, monkeypatch):
 
 
 def test_a_missing_extra_is_named(cli, monkeypatch):
-    monkeypatch.setitem(sys.modules, "openenv", None)
+    monkeypatch.setattr("dispatchlab.extras.installed_version", lambda _: None)
     result = cli("serve", "shipment", "--port", 0)
     assert (result.code, result.err.count("\n")) == (2, 1)
     assert 'pip install ".[openenv]"' in result.err

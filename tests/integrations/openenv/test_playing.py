@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from concurrent.futures import ThreadPoolExecutor
 from typing import get_args
 
 import pytest
@@ -135,6 +136,27 @@ def test_beside_the_messages_a_client_gets_only_counts_and_names(url_of, name):
         "mode": environment.modes[0],
         "done": False,
     }
+
+
+def test_tasks_are_generated_one_at_a_time(url_of, monkeypatch):
+    running, crowds, generate = set(), [], PACK_ROUTE.generate
+
+    def watched(tier, task_id, random):
+        running.add(task_id)
+        task = generate(tier, task_id, random)
+        crowds.append(len(running))
+        running.remove(task_id)
+        return task
+
+    def reset(seed):
+        with connect(url) as client:
+            client.reset(seed=seed)
+
+    url = url_of("pack_route")
+    monkeypatch.setattr(PACK_ROUTE, "generate", watched)
+    with ThreadPoolExecutor(4) as clients:
+        list(clients.map(reset, range(4)))
+    assert crowds == [1] * 4
 
 
 def test_64_clients_at_once_each_get_their_own_episode(url_of):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from secrets import randbits
+from threading import Lock
 from typing import Any
 from uuid import uuid4
 
@@ -15,6 +16,10 @@ from dispatchlab.errors import InputError, unknown
 from dispatchlab.evaluation import Evaluation
 from dispatchlab.files import validate
 from dispatchlab.integrations.openenv.models import ChatObservation, EpisodeState, ReplyAction, ResetOptions
+
+# Each client has a thread. Dozens of solvers at once would be no faster, and would starve the event loop
+# of the GIL until handshakes and pings time out.
+_GENERATING, _GRADING = Lock(), Lock()
 
 
 class Session(env_server.Environment[ReplyAction, ChatObservation, EpisodeState]):
@@ -48,7 +53,9 @@ class Session(env_server.Environment[ReplyAction, ChatObservation, EpisodeState]
         if conversation.open:
             return _observe(conversation.messages[-1:], reward=0.0)
         self._state.done = True
-        (result,) = Evaluation([conversation.finish()]).to_json()["episodes"]
+        with _GRADING:
+            transcript = conversation.finish()
+        (result,) = Evaluation([transcript]).to_json()["episodes"]
         return ChatObservation(messages=[], result=result, reward=result["score"], done=True)
 
     def get_metadata(self) -> EnvironmentMetadata:
@@ -63,7 +70,8 @@ class Session(env_server.Environment[ReplyAction, ChatObservation, EpisodeState]
         seed = randbits(32) if options.seed is None else options.seed
         if not self._tasks:
             tier = self._environment.tiers[0] if options.task_id is None else options.task_id
-            generated: Task = self._environment.task(tier, options.split, 0, seed)
+            with _GENERATING:
+                generated: Task = self._environment.task(tier, options.split, 0, seed)
             return generated
         if "split" in options.model_fields_set:
             raise InputError("reset: `split` is for generated tasks, and this server has fixed ones")
