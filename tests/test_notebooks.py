@@ -28,7 +28,7 @@ def test_the_colab_notebook_goes_on_after_a_disconnect(execute, train, tiny_dir,
     flags = " ".join([*QUICK, "--model", str(tiny_dir)])
     outputs = execute("train_on_colab.ipynb", DRIVE=None, RUN=str(run), FLAGS=flags)
     printed = "".join(each.get("text", "") for each in outputs)
-    assert "to change      nothing" in printed and "phase1: going on from step 1" in printed
+    assert "to change      nothing" in printed and "warmstart: going on from step 1" in printed
     assert steps_logged(run, "phase4") == [1, 2]
     assert "phase4" in outputs[-1].data["text/html"]
 
