@@ -40,7 +40,7 @@ class Errors(NamedTuple):
 
     @property
     def agree(self) -> bool:
-        """Rounding differs between the two, so the tree gets some room. A wrong mask is off by about 1."""
+        """Rounding differs between the two, so the tree gets some room."""
         return self.tree <= 2 * self.flat + 0.01
 
 

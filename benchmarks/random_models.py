@@ -51,7 +51,11 @@ def save_random_model(folder: Path, kind: str, sizes: Mapping[str, int]) -> Path
         tokenizer_object=Tokenizer.from_str(json.dumps(stored)), eos_token=_SPECIAL[2], chat_template=CHATML
     ).save_pretrained(folder)
     fixed = {"num_key_value_heads": 2, "tie_word_embeddings": True, "max_position_embeddings": 8192}
-    config = AutoConfig.for_model(kind, **sizes, **fixed, bos_token_id=None, eos_token_id=2)
+    # Wide enough at any size that attention matters, or a wrong mask would go unseen.
+    spread = 0.8 / sizes["hidden_size"] ** 0.5
+    config = AutoConfig.for_model(
+        kind, **sizes, **fixed, initializer_range=spread, bos_token_id=None, eos_token_id=2
+    )
     torch.manual_seed(0)
     with torch.device("cuda" if has_gpu() else "cpu"):
         AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)

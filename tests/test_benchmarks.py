@@ -1,6 +1,8 @@
 import json
 import os
 
+from benchmarks import agreement
+from benchmarks.random_models import TOY, save_random_model
 from tests.test_install import ROOT, python
 
 
@@ -19,3 +21,14 @@ def test_the_gpu_check_runs_what_a_cpu_can_and_says_why_it_skips_the_rest():
         assert rows[name][0] == "pass"
     for name in ("tree against flat, fp16", "training: vLLM", "training: Unsloth, 4-bit"):
         assert rows[name][0] == "skipped" and "GPU" in rows[name][2]
+
+
+def test_the_gpu_check_fails_a_tree_whose_nodes_see_all_the_others(tmp_path, monkeypatch):
+    from dispatchlab.lm.attention import TreePass, attend_grouped
+
+    def unmasked(self, query, key, value, scale):
+        return attend_grouped(query, key, value, None, scale)
+
+    monkeypatch.setattr(TreePass, "_attend_path", unmasked)
+    found = agreement.compare(save_random_model(tmp_path, "qwen2", TOY | {"num_hidden_layers": 2}), "bf16")
+    assert [errors.agree for errors in found.values()] == [False, False], found

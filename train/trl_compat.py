@@ -60,7 +60,7 @@ class LastingVllm(VLLMGeneration):
         key = (self.model.name_or_path, self.max_model_length, self.gpu_memory_utilization)
         if key not in self._engines:
             try:
-                super()._init_vllm()
+                super()._init_vllm()  # type: ignore[no-untyped-call]
             except ValueError as error:
                 raise TrainingError(
                     f"vLLM could not start: {error} Its share of the GPU is the setting vllm_memory. "
@@ -71,10 +71,11 @@ class LastingVllm(VLLMGeneration):
 
     def _iter_named_params(self) -> Iterator[tuple[str, Tensor]]:
         """TRL merges and unmerges in place, which in half precision alters the base weights at each step."""
-        for name, layer in self.model.get_base_model().named_modules():
+        model: Any = self.model
+        for name, layer in model.get_base_model().named_modules():
             if isinstance(layer, lora.Linear):
-                weight = layer.get_base_layer().weight.data
-                yield f"{name}.weight", (weight + layer.get_delta_weight("default").data).to(weight.dtype)
+                weight: Any = layer.get_base_layer().weight
+                yield f"{name}.weight", (weight + layer.get_delta_weight("default")).detach().to(weight.dtype)
 
 
 def use_lasting_vllm() -> None:

@@ -59,7 +59,7 @@ class UnslothLoader:
         self.base.prepare_generation(model)
         model = FastLanguageModel.get_peft_model(model, **self.lora_arguments(adapter, seed))
         if adapter is not None:
-            loaded = set_peft_model_state_dict(model, load_file(adapter / ADAPTER_FILES[1]))
+            loaded: Any = set_peft_model_state_dict(model, load_file(adapter / ADAPTER_FILES[1]))
             if loaded.unexpected_keys:
                 raise InputError(
                     f"{adapter}: Unsloth has no place for {loaded.unexpected_keys[0]}; "
