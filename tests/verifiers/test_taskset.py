@@ -56,7 +56,7 @@ def test_task_data_adds_only_the_prompt_and_where_the_task_comes_from(name):
 
 
 def test_a_task_rebuilt_from_its_data_scores_a_saved_answer_with_the_users_weights(tmp_path):
-    """As Verifiers' environment server and `vf-replay` rebuild it."""
+    """As Verifiers' environment server rebuilds it."""
     file = write_rows(tmp_path / "tasks.jsonl", [pack_row("first"), pack_row("second")])
     weights = {"rewards": {"shaping": {"weight": 0.5}}}
     (loaded,) = tasks_of(environment="pack_route", tasks=str(file), count=1, task=weights)

@@ -58,7 +58,7 @@ class DispatchTask(vf.Task[DispatchData, Progress, vf.TaskConfig]):
         return trace.num_turns >= MAX_REPLIES or not (await self._after(trace.state.replies)).open
 
     async def finalize(self, trace: Trace, runtime: vf.Runtime) -> None:
-        # Unlike the state, `info` is saved, so that a trace can be scored again.
+        # Unlike the state, `info` is saved, so that `dispatchlab grade` can score a run again.
         replies = (await self.catch_up(trace)).replies
         trace.info["answer"] = {"id": self.data.id, "mode": self.data.source.mode, "replies": replies}
 
