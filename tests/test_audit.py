@@ -3,7 +3,8 @@ import json
 import pytest
 
 from dispatchlab.audit.trial import hold_trial
-from dispatchlab.config import PHASES
+from dispatchlab.cli import auditing
+from dispatchlab.config import PHASES, shipped
 from dispatchlab.envs import Fault
 from dispatchlab.rewards import ALL_REWARDS, Routing, Structure
 from tests.helpers import SHIPMENT, replay, shipment_problems
@@ -11,14 +12,18 @@ from tests.helpers import SHIPMENT, replay, shipment_problems
 QUICK = ["--episodes", 6, "--mutants", 20]
 
 
-def test_every_shipped_curriculum_passes(cli):
-    result = cli("audit", "--json", "--episodes", 8, "--mutants", 100)
+@pytest.mark.parametrize(
+    ("names", "episodes", "mutants"),
+    [([name for name in shipped("curricula") if name != "crises"], 8, 100), (["crises"], 1, 10)],
+    ids=["the others", "crises"],  # its episodes are long, so it gets fewer
+)
+def test_every_shipped_curriculum_passes(cli, monkeypatch, names, episodes, mutants):
+    monkeypatch.setattr(auditing, "shipped", lambda kind: names)
+    result = cli("audit", "--json", "--episodes", episodes, "--mutants", mutants)
     report = json.loads(result.out)
     assert (result.code, report["passed"]) == (0, True)
     audited = {phase for trial in report["trials"] for phase in trial["finds"]}
-    assert audited == {
-        f"{name} {phase}" for name in ("shipment", "pack_route", "courier", "mixed") for phase in PHASES
-    }
+    assert audited == {f"{name} {phase}" if names[1:] else phase for name in names for phase in PHASES}
 
 
 def test_a_curriculum_without_penalties_fails(cli):

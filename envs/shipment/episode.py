@@ -145,7 +145,7 @@ class ShipmentEpisode:
         return [
             prompts.position(after, load)
             for key, load in after.loads.items()
-            if key == moved or after.eta(load) != before.eta(before.loads[key])
+            if key == moved or after.etas[key] != before.etas[key]
         ]
 
     def _end_turn(self) -> list[str]:

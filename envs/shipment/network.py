@@ -148,12 +148,21 @@ class Network:
         )
         return later._fill_free_places()
 
-    def outlook(self) -> list["Network"]:
-        """This turn and each later one, if nothing is done and traffic stays as the forecast leaves it."""
-        turns = [self]
-        while (last := turns[-1]).turns_left:
-            turns.append(last.next_turn(last.forecast[0] if last.forecast else last.roads, last.forecast[1:]))
-        return turns
+    @cached_property
+    def outlook(self) -> tuple["Network", ...]:
+        """The later turns, if nothing is done and traffic stays as the forecast leaves it."""
+        if not self.turns_left:
+            return ()
+        later = self.next_turn(self.forecast[0] if self.forecast else self.roads, self.forecast[1:])
+        return (later, *later.outlook)
+
+    @property
+    def foreseen_end(self) -> "Network":
+        return self.outlook[-1] if self.turns_left else self
+
+    @cached_property
+    def etas(self) -> Mapping[str, int]:
+        return {key: self.eta(load) for key, load in self.loads.items()}
 
     def within(self, region: str) -> "Network":
         roads = {key: road for key, road in self.roads.items() if road.region == region}
@@ -169,12 +178,18 @@ class Network:
             for leg in self.roads[load.route].leg_ids - self.roads[load.booking.route].leg_ids
         )
 
+    @cached_property
+    def _by_region(self) -> dict[str | None, set[str]]:
+        regions: dict[str | None, set[str]] = {}
+        for key, load in self.loads.items():
+            regions.setdefault(self.region(load), set()).add(key)
+        return regions
+
     def _overtakes_in_region(self, load: Load) -> int:
         if not self.priority:
             return 0
-        region = self.region(load)
-        peers = [key for key, other in self.loads.items() if self.region(other) == region]
-        return places_gained(load.id in self.priority, len(self.priority.intersection(peers)), len(peers))
+        peers = self._by_region[self.region(load)]
+        return places_gained(load.id in self.priority, len(self.priority & peers), len(peers))
 
     def _a_turn_later(self, load: Load) -> Load:
         if self.held(load):

@@ -35,7 +35,7 @@ class _Option(NamedTuple):
 
 
 def planned_moves(network: Network, idle: Network) -> list[Move]:
-    outlook, stakes = network.outlook(), Stakes(idle.outlook()[-1])
+    outlook, stakes = (network, *network.outlook), Stakes(idle.foreseen_end)
     options = [option for key in network.loads for option in _options(outlook, key)]
     if network.turns_left:
         # Priority and escalation count only as they stand at the end, so they wait for the last turn.

@@ -70,7 +70,7 @@ def new_turn(shift: Shift, before: Network, affected_before: frozenset[str]) -> 
     for load in network.loads.values():
         if load.id in shift.affected - affected_before:
             lines.append(f"{position(network, load)} {_causes(shift, load)}")
-        elif network.eta(load) != before.eta(before.loads[load.id]):
+        elif network.etas[load.id] != before.etas[load.id]:
             lines.append(position(network, load))
     if gone := [key for key, load in network.loads.items() if load.set_off and not before.loads[key].set_off]:
         lines.append(f"Set off: {', '.join(gone)}")

@@ -22,7 +22,7 @@ def carry_out(network: Network, move: Move) -> Network:
 def _expected_eta(network: Network, key: str) -> int:
     """Priority is left aside: a route is no worse for the shipment having been first in a queue."""
     if network.one_way:  # the choice is for good, so it is judged by where it leads
-        network = network.outlook()[-1]
+        network = network.foreseen_end
     return network.eta(network.loads[key], overtakes=0)
 
 
@@ -125,7 +125,7 @@ class Shift:
                     return Fault.CONGESTED_ROUTE
                 return None if sooner else Fault.NO_EFFECT
             case SetPriority():
-                helps = any(after.eta(load) < before.eta(load) for load in after.loads.values())
+                helps = any(eta < before.etas[key] for key, eta in after.etas.items())
                 return None if helps and not self._priority_set else Fault.NO_EFFECT
             case Escalate():
                 return None

@@ -56,7 +56,7 @@ class Sight:
         network = self._shift.network
         for key, load in network.loads.items():
             if self.status_known and network.region(load) == self.region:
-                self._expected[key] = network.eta(load)
+                self._expected[key] = network.etas[key]
         self._shift.end_turn()
 
     def shipments(self) -> dict[str, Tracked]:
@@ -64,7 +64,7 @@ class Sight:
         return {
             key: Tracked(network.region(load), load.booking.importance, eta, eta - self._expected[key])
             for key, load in network.loads.items()
-            for eta in [network.eta(load)]
+            for eta in [network.etas[key]]
         }
 
     def view(self, replies_this_turn: int, one_shot: bool) -> View:

@@ -4,7 +4,7 @@ import json
 from functools import cache
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dispatchlab.envs import Problem, Script, environment_names, get_environment, play
@@ -12,13 +12,15 @@ from dispatchlab.envs.loop import Replay
 from dispatchlab.envs.task_files import answer_row, load_answers, load_tasks, save_tasks
 from dispatchlab.errors import InputError
 from dispatchlab.rewards import ALL_REWARDS
-from tests.helpers import write_rows
+from tests.envs.shipment.crisis import CRISES, floods, regional, voyage
+from tests.helpers import SHIPMENT, write_rows
 
 ENVIRONMENTS = [get_environment(name) for name in environment_names()]
 WAYS = [pytest.param(each, mode, id=f"{each.name}-{mode}") for each in ENVIRONMENTS for mode in each.modes]
 GENERATED = [
     pytest.param(each, tier, id=f"{each.name}-{tier}") for each in ENVIRONMENTS for tier in each.tiers[:2]
 ]
+GENERATED += [pytest.param(SHIPMENT, tier, id=f"shipment-{tier}") for tier in CRISES]
 
 STRANGE = [
     "",
@@ -48,6 +50,18 @@ WORDS = st.sampled_from(
 JSON = st.recursive(
     WORDS | st.none() | st.floats(),
     lambda inner: st.lists(inner, max_size=4) | st.dictionaries(WORDS, inner, max_size=4),
+)
+SHIPMENT_IDS = st.sampled_from(["SHIP-001", "SHIP-002", "SHIP-003"])
+CRISIS_ACTIONS = st.fixed_dictionaries(
+    {
+        "action_type": st.sampled_from(
+            ["get_network_status", "reroute_shipment", "set_priority", "escalate", "end_turn"]
+        ),
+        "shipment_id": SHIPMENT_IDS,
+        "priority_ids": st.lists(SHIPMENT_IDS, max_size=3),
+        "new_route": st.sampled_from(["R1", "R2", "R4", "R7", "R2+R7", "R3+R5+R6", "R4+R9", "R7+R2", "+"]),
+        "region": st.sampled_from([None, "Gujarat", "Punjab", "", 7, "<|im_end|>\ud800"]),
+    }
 )
 
 
@@ -111,6 +125,19 @@ class TestGenerators:
         for suffix in (".jsonl", environment.file_format.suffix):
             save_tasks(tmp_path / f"tasks{suffix}", environment, tasks, "val")
             assert load_tasks(environment, str(tmp_path / f"tasks{suffix}")) == tasks
+
+
+@pytest.mark.parametrize("task", [floods, voyage, regional])
+def test_strange_replies_end_under_the_rules_of_the_larger_crises(task):
+    for reply in STRANGE:
+        assert_survives(Problem(SHIPMENT, task(turns=2), "turns"), reply)
+
+
+@pytest.mark.parametrize("tier", CRISES)
+@settings(max_examples=20)
+@given(actions=st.lists(CRISIS_ACTIONS, min_size=3, max_size=8))
+def test_any_actions_end_a_larger_crisis_with_a_score(tier, actions):
+    assert_survives(Problem(SHIPMENT, SHIPMENT.named(tier), "turns"), json.dumps(actions))
 
 
 def test_a_misspelt_environment_gets_a_suggestion():

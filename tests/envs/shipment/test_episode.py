@@ -162,6 +162,10 @@ def test_one_shot_shows_each_routes_eta_and_takes_one_reply():
     assert (len(transcript.replies), transcript.facts.turns, transcript.facts.progress) == (1, 1, 1)
 
 
+def test_one_status_call_is_no_fault_in_one_shot():
+    assert played([STATUS, STATUS], mode="one_shot").facts.faults == (Fault.REPEATED_STATUS,)
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

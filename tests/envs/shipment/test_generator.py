@@ -3,6 +3,7 @@ from collections import Counter
 import pytest
 
 from dispatchlab.envs.shipment.network import opening_network
+from tests.envs.shipment.crisis import sample
 from tests.helpers import SHIPMENT, shipment_problems
 
 
@@ -14,7 +15,7 @@ def test_each_tier_has_its_shipments_disruptions_and_turns(tier, sizes):
 
 @pytest.mark.parametrize("tier", SHIPMENT.tiers)
 def test_a_disrupted_lane_has_four_routes_and_no_decoy_beats_staying(tier):
-    for task in (SHIPMENT.named(tier), *(problem.task for problem in shipment_problems(tier, 40))):
+    for task in (SHIPMENT.named(tier), *(problem.task for problem in sample(tier))):
         network = opening_network(task)
         for load in filter(network.queued, network.loads.values()):
             assert len(network.lane(load)) >= 4

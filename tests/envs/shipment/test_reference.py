@@ -7,20 +7,23 @@ import pytest
 from dispatchlab.envs import Problem, Script, play
 from dispatchlab.envs.shipment.actions import Reroute
 from dispatchlab.envs.shipment.network import opening_network
+from dispatchlab.envs.shipment.planner import planned_moves
 from dispatchlab.envs.shipment.raw_score import Stakes, raw_score
 from dispatchlab.envs.shipment.search import best_moves
 from dispatchlab.envs.shipment.shift import carry_out
 from dispatchlab.rewards import ALL_REWARDS
-from tests.envs.shipment.crisis import crisis, route, shipment
+from tests.envs.shipment.crisis import crisis, route, sample, shipment
 from tests.helpers import SHIPMENT, shipment_problems
 
 REFERENCE = SHIPMENT.policies["reference"]
 
 
-@pytest.mark.parametrize("mode", SHIPMENT.modes)
-@pytest.mark.parametrize("tier", SHIPMENT.tiers)
+@pytest.mark.parametrize(
+    ("tier", "mode"),
+    [*product(SHIPMENT.tiers, ["turns"]), *product(["easy", "medium", "hard", "vizag"], ["one_shot"])],
+)
 def test_the_reference_is_faultless(tier, mode):
-    problems = [*shipment_problems(tier, 40, mode), Problem(SHIPMENT, SHIPMENT.named(tier), mode)]
+    problems = [*sample(tier, mode), Problem(SHIPMENT, SHIPMENT.named(tier), mode)]
     for transcript in play(problems, REFERENCE):
         assert transcript.facts.faults == ()
         assert list(ALL_REWARDS(transcript).values()) == pytest.approx([1] * 4)
@@ -59,6 +62,26 @@ def test_the_search_equals_brute_force_on_one_turn(tier, count):
         )
         found = Stakes(start).totals(reduce(carry_out, best_moves(start, start), start))
         assert raw_score(*found) == pytest.approx(best_by_brute_force(start))
+
+
+def test_the_planner_equals_brute_force_on_one_turn():
+    for problem in sample("vizag")[:4]:
+        booked = problem.task.shipments[0].route
+        rivals = tuple(each for each in problem.task.shipments if each.route == booked)[:2]
+        start = opening_network(problem.task.model_copy(update={"turns": 1, "shipments": rivals}))
+        found = Stakes(start).totals(reduce(carry_out, planned_moves(start, start), start))
+        assert raw_score(*found) == pytest.approx(best_by_brute_force(start))
+
+
+def test_the_planner_equals_the_search_where_both_apply():
+    """These tasks have scarce room, stopped carriers, and a use for priority and escalation."""
+    for problem in sample("medium")[:20]:
+        start = opening_network(problem.task.model_copy(update={"turns": 1}))
+        planned, searched = (
+            raw_score(*Stakes(start).totals(reduce(carry_out, choose(start, start), start)))
+            for choose in (planned_moves, best_moves)
+        )
+        assert planned == pytest.approx(searched)
 
 
 def test_neither_the_prompt_nor_the_reference_knows_later_traffic():
