@@ -1,6 +1,6 @@
 """Checks this machine's GPU paths on random weights, and prints a table for a bug report.
 
-Each check runs in a process of its own, so that one which crashes or hangs fails only its own row.
+Each check does its work in a process of its own, with a time limit, so that the others go on if it crashes.
 """
 
 import argparse
@@ -21,17 +21,22 @@ from dispatchlab.errors import InputError
 from dispatchlab.runs import ADAPTER_FILES, WARM_START, RunFolder
 
 SECONDS_IN_ALL = 570
+SECONDS_A_CHECK = 240
 KINDS = ("qwen2", "llama", "qwen3")
 BACKENDS = {
     "transformers": [],
     "transformers, 4-bit": ["load_in_4bit=true"],
-    "vLLM": ["sampler=vllm"],
     "Unsloth, 4-bit": ["backend=unsloth", "load_in_4bit=true"],
+    "vLLM": ["sampler=vllm"],
 }
 BRIEF = ["warmstart.steps=2", "steps=2", "step_factor=1", "tasks_per_step=1", "val_tasks=2"]
 
 Row = tuple[str, str]
 """A verdict, and its details."""
+
+
+class Unavailable(Exception):
+    """The hardware or the install doesn't allow a check."""
 
 
 class Checks:
@@ -93,26 +98,31 @@ class Checks:
     def _python(self, *arguments: object) -> str:
         command = [sys.executable, *map(str, arguments)]
         environment = os.environ | {"WANDB_MODE": "disabled", "HF_HUB_OFFLINE": "1"}
-        left = self._deadline - monotonic()
+        left = min(SECONDS_A_CHECK, self._deadline - monotonic())
         return subprocess.run(
             command, capture_output=True, text=True, check=True, timeout=left, env=environment
         ).stdout
 
 
 def _require(settings: list[str]) -> None:
-    check_backend(load_profile("gpu", settings), load_curriculum("shipment"))
+    try:
+        check_backend(load_profile("gpu", settings), load_curriculum("shipment"))
+    except InputError as error:
+        raise Unavailable(error) from error
 
 
 def outcome(check: Callable[[], Row]) -> Row:
     try:
         return check()
-    except InputError as error:
+    except Unavailable as error:
         return "skipped", str(error).partition(". ")[0]
     except subprocess.TimeoutExpired:
-        return "FAIL", "the ten minutes were up"
+        return "FAIL", "out of time"
     except subprocess.CalledProcessError as error:
         print(error.stderr, file=sys.stderr)
         return "FAIL", error.stderr.strip().rpartition("\n")[2][:300] or f"exit code {error.returncode}"
+    except Exception as error:  # the table is wanted most when something breaks
+        return "FAIL", repr(error)[:300]
 
 
 def main() -> None:

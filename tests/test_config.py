@@ -11,12 +11,14 @@ SHIPMENT = (files("dispatchlab.configs") / "curricula/shipment.yaml").read_text(
 def test_the_shipped_files_load():
     assert [load_curriculum(name).name for name in shipped("curricula")] == [
         "courier",
+        "crises",
         "mixed",
         "pack_route",
         "shipment",
     ]
     assert load_profile("cpu").model == "HuggingFaceTB/SmolLM2-135M-Instruct"
-    assert load_profile("gpu").model == "Qwen/Qwen2.5-1.5B-Instruct"
+    assert load_profile("colab").backend == "unsloth"
+    assert load_profile("colab").model == load_profile("gpu").model == "Qwen/Qwen2.5-1.5B-Instruct"
 
 
 def test_the_shipment_curriculum_has_its_four_phases():

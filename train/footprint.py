@@ -1,6 +1,7 @@
 """An estimate of a run's memory on one device. It counts the large tensors alone, and loads no weights."""
 
 from dataclasses import dataclass
+from math import ceil
 from typing import Any
 
 import torch
@@ -70,12 +71,20 @@ class Footprint:
     def settings_to_fit(self, profile: Profile, memory: int, share: float) -> dict[str, object] | None:
         """The changes that bring the peak down to this share of the memory, if any do."""
         changes: dict[str, object] = {}
+        if profile.sampler == "vllm" and profile.vllm_memory < (least := self._vllm_share(profile, memory)):
+            profile = profile.model_copy(update=(changes := {"vllm_memory": least}))
         while (peak := self.peak(profile, memory))[1] > share * memory:
             if (change := remedy(peak[0], profile, self.rollouts)) is None:
                 return None
             changes.update([change])
             profile = profile.model_copy(update=changes)
         return changes
+
+    def _vllm_share(self, profile: Profile, memory: int) -> float:
+        """Enough for its own copy of the weights, in half precision, and for one episode."""
+        one_episode = self._activations(Work.VAL, profile.model_copy(update={"val_batch": 1}))
+        need = _LIBRARY_BYTES + 2 * (self.linear_weights + self.other_weights + one_episode)
+        return ceil(20 * need / memory) / 20
 
     def _activations(self, work: Work, profile: Profile) -> float:
         config, (_, held) = self.config, held_at_once(work, profile, self.rollouts)

@@ -1,5 +1,6 @@
 """Every use of a private TRL name, and the mends for TRL 1.15 and transformers 5.17."""
 
+import gc
 import os
 import shutil
 from collections.abc import Iterator
@@ -66,6 +67,7 @@ class LastingVllm(VLLMGeneration):
                     f"vLLM could not start: {error} Its share of the GPU is the setting vllm_memory. "
                     "The run goes on with another value, or with --set sampler=tree."
                 ) from error
+            gc.unfreeze()  # vLLM exempts all that is alive from collection, this phase's model too
             self._engines[key] = self.llm
         self.llm = self._engines[key]
 

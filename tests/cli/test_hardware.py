@@ -56,6 +56,7 @@ def refusal(train, run):
         ([], ["sampler=vllm"], "vllm needs a GPU and the extra `vllm`"),
         ([T4], ["precision=bf16"], "this GPU has no bf16"),
         ([T4], ["backend=unsloth", "phase2.beta=0.02"], "KL from the base model"),
+        ([A100], ["backend=unsloth", "precision=fp32"], "Unsloth would use bf16"),
         ([A100], ["sampler=vllm", "load_in_4bit=true"], "vllm works only with"),
         ([A100], ["sampler=vllm", "backend=unsloth"], "vllm works only with"),
     ],
@@ -69,7 +70,7 @@ def test_what_the_hardware_cannot_do_is_refused(plug_in, refusal, cards, setting
 def test_a_missing_extra_is_named(plug_in, refusal, extra, setting):
     if installed_version(extra):
         pytest.skip(f"{extra} is installed")
-    plug_in(A100)
+    plug_in(T4)
     assert f'pip install ".[{extra}]"' in refusal(setting)
 
 
@@ -133,6 +134,12 @@ def test_doctor_says_what_to_change(cli, tiny_dir, plug_in):
     assert crowded.code == 1 and re.search(r"to change +--set val_batch=\d+", crowded.out)
     plug_in()
     assert "needs an NVIDIA GPU" in cli("doctor", "--profile", "colab").out
+
+
+def test_doctor_finds_a_share_that_is_too_small_for_vllm(cli, tiny_dir, plug_in, install):
+    plug_in(Gpu("small", 3_000_000_000))
+    install("vllm", "0.31.0")
+    assert "--set vllm_memory=0.35" in cli("doctor", "--model", tiny_dir, "--set", "sampler=vllm").out
 
 
 def test_a_dry_run_counts_the_tokens_that_the_warm_start_then_trains_on(train, finished_once):

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 import torch
-from accelerate.commands.config.config_args import load_config_from_file
+from accelerate.commands.launch import _validate_launch_command, launch_command_parser
 from safetensors.torch import load_file
 
 from tests.conftest import QUICK
@@ -78,6 +78,7 @@ def test_a_folder_that_the_machines_do_not_share_is_refused_before_training(sbat
 @pytest.mark.parametrize(
     "path", sorted((ROOT / "configs/accelerate").glob("*.yaml")), ids=lambda path: path.stem
 )
-def test_accelerate_reads_each_config(path):
-    config = load_config_from_file(str(path))
-    assert config.distributed_type == ("NO" if path.stem == "one_gpu" else "MULTI_GPU")
+def test_accelerate_accepts_each_config(path):
+    arguments = launch_command_parser().parse_args(["--config_file", str(path), "train/grpo.py"])
+    launch, *_ = _validate_launch_command(arguments)
+    assert launch.multi_gpu == (launch.num_processes > 1) == (path.stem != "one_gpu")

@@ -18,6 +18,7 @@ _SMALL_GPU_BYTES = 20e9
 def require_training_stack(unsloth: bool = False) -> None:
     require_extra("train", "A model")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # read when the Hub client is first imported
+    os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
     if unsloth:
         os.environ.setdefault("UNSLOTH_DISABLE_STATISTICS", "1")
         os.environ.setdefault("UNSLOTH_COMPILE_LOCATION", str(cache_folder() / "unsloth"))
@@ -34,6 +35,9 @@ def as_overrides(overrides: Sequence[str] | None, **flags: object) -> list[str]:
 
 
 def open_profile(name: str | None, overrides: Sequence[str]) -> Profile:
+    if not problem_with("unsloth") and "COLAB_RELEASE_TAG" in os.environ:
+        # Unsloth sets this against fragmentation, but torch reads it at our first look at the GPU.
+        os.environ.setdefault("PYTORCH_ALLOC_CONF", "expandable_segments:True")
     if name is None:
         name, reason = pick_profile()
         note(f"Using the profile {name}, since {reason}.")
@@ -74,6 +78,10 @@ def check_backend(profile: Profile, curriculum: Curriculum) -> None:
             raise InputError(
                 "beta: Unsloth measures the KL from the base model, which would undo the earlier stages; "
                 "use beta=0 or backend=transformers"
+            )
+        if profile.precision == "fp32" and resolve_precision("auto") == "bf16":
+            raise InputError(
+                "precision: on this GPU Unsloth would use bf16; for fp32, use backend=transformers"
             )
         require_extra("unsloth", "backend=unsloth")
     elif profile.load_in_4bit:

@@ -25,7 +25,7 @@ def write_tasks(
         Path, Option("--output", "-o", readable=False, help="The file to write; with --split all, a folder.")
     ],
     tier: Annotated[
-        str | None, Option(help="easy, medium or hard; 1 to 4 for courier; a list with commas; or all.")
+        str | None, Option(help="Such as easy or kolkata; 1 to 4 for courier; a list with commas; or all.")
     ] = None,
     split: Annotated[Literal[Split, "all"], Option(help="The splits share no tasks.")] = "train",
     count: Annotated[int, Option(min=1, max=MOST_TASKS)] = 100,
