@@ -34,6 +34,7 @@ _LEGS = (
     "each needs room. Changing legs takes the hub's transfer time, except road to road. "
     "A leg that lists departures leaves only then, every day."
 )
+_ONCE = "A shipment can be rerouted once a turn."
 _ONE_WAY = "A shipment that is moving as a turn ends has set off, and can't be rerouted."
 
 
@@ -42,6 +43,7 @@ def rules(task: ShipmentTask, one_shot: bool) -> str:
         _REGIONS: task.regions,
         _FORECAST.format(task.forecast_turns): task.forecast_turns,
         _LEGS: task.has_legs,
+        _ONCE: task.one_reroute_a_turn,
         _ONE_WAY: (task.forecast_turns or task.has_legs) and not one_shot,
     }
     return "\n".join([ONE_SHOT_RULES if one_shot else RULES, *(rule for rule in further if further[rule])])

@@ -43,6 +43,7 @@ class Shift:
         self._faults: list[Fault] = []
         self._drafts: dict[str, str] = {}
         self._priority_set = False
+        self._rerouted: set[str] = set()
 
     @property
     def faults(self) -> list[Fault]:
@@ -60,6 +61,8 @@ class Shift:
             self._faults.append(flaw)
         self.network = after
         self._priority_set |= isinstance(move, SetPriority)
+        if isinstance(move, Reroute):
+            self._rerouted.add(move.shipment_id)
         return None
 
     def communicate(self, action: Communicate) -> str | None:
@@ -81,7 +84,7 @@ class Shift:
             load = network.loads[shipment_id]
             truth = Truth(network.now, network.eta(load), frozenset(self.task.causes(load.booking)))
             self.last_messages[shipment_id] = CustomerMessage(text, truth)
-        self._drafts, self._priority_set = {}, False
+        self._drafts, self._priority_set, self._rerouted = {}, False, set()
         self.history.append(network)
         self.over = network.turns_left == 0
         if not self.over:
@@ -112,6 +115,8 @@ class Shift:
                 return "unknown carrier", Fault.NO_EFFECT
             if load.set_off:
                 return "already set off", Fault.NO_EFFECT
+            if load.id in self._rerouted and self.task.one_reroute_a_turn:
+                return "already rerouted this turn", Fault.NO_EFFECT
         return ("already escalated", Fault.NO_EFFECT) if load.escalated else None
 
     def _flaw(self, move: Move, after: Network) -> Fault | None:

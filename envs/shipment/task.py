@@ -165,6 +165,11 @@ class ShipmentTask(Task, _Extended):
     def has_legs(self) -> bool:
         return bool(self.hubs) or any(route.departs or route.mode is not Mode.ROAD for route in self.routes)
 
+    @property
+    def one_reroute_a_turn(self) -> bool:
+        """Each reroute shows its ETA, so trying them all would stand in for reading the status."""
+        return bool(self.has_legs or self.forecast_turns or self.regions)
+
     def booked_legs(self, shipment: Shipment) -> list[str]:
         return shipment.route.split(JOINT) if JOINT in shipment.route and self.has_legs else [shipment.route]
 

@@ -32,6 +32,7 @@ def test_by_default_the_agent_is_local_and_has_no_shell():
         ({"mode": "tools"}, "unknown shipment mode 'tools'"),
         ({"tasks": "absent.jsonl"}, "absent.jsonl: No such file"),
         ({"tasks": "absent.jsonl", "tier": "easy"}, "either `tier` or `tasks`"),
+        ({"tier": "mundra", "mode": "one_shot"}, "can't be played one_shot"),
         ({"count": 0}, "greater than or equal to 1"),
     ],
 )

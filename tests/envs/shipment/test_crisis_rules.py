@@ -40,8 +40,14 @@ def test_the_status_forecasts_changes_up_to_its_horizon():
     assert "R2 4h room 2; turn 3: closed" in last_observation(STATUS, END, STATUS, task=short)
 
 
+@pytest.mark.parametrize("task", [floods(), voyage(), regional()], ids=["forecast", "legs", "regions"])
+def test_routes_cannot_be_tried_one_after_another(task):
+    stay = reroute(1, task.shipments[0].route)
+    assert last_observation(stay, stay, task=task) == "Error: already rerouted this turn"
+    assert "Error" not in last_observation([stay, END], stay, task=task)
+
+
 def test_a_shipment_can_be_rerouted_until_it_has_set_off():
-    assert last_observation([reroute(1, "R2"), reroute(1, "R3")], task=floods()).endswith("on R3 eta 4pm")
     assert last_observation(END, reroute(1, "R3"), task=floods()) == "SHIP-001 on R3 eta 4:30pm"
     late = played([reroute(1, "R2"), END], reroute(1, "R3"), task=floods())
     assert late.messages[-3]["content"].endswith("Set off: SHIP-001")

@@ -134,11 +134,32 @@ def test_clients_past_the_limit_are_refused_until_one_drops():
         assert any(admitted(url) for _ in range(100))
 
 
-def test_plain_connections_past_the_limit_are_refused():
+def open_socket(url):
+    return socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2])), timeout=60)
+
+
+def test_plain_connections_past_the_limit_are_closed(monkeypatch):
+    monkeypatch.setattr("dispatchlab.integrations.openenv.server._MOST_SILENT_SECONDS", 600)
     with serving(SHIPMENT, max_clients=1) as url, ExitStack() as idle:
-        for _ in range(65):
-            idle.enter_context(socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2]))))
-        assert requests.get(f"{url}/health").status_code == 503
+        *_, last_within, first_past = (idle.enter_context(open_socket(url)) for _ in range(66))
+        assert first_past.recv(1) == b""
+        last_within.sendall(b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        assert last_within.recv(12) == b"HTTP/1.1 200"
+
+
+def test_a_connection_that_says_nothing_is_closed(monkeypatch):
+    monkeypatch.setattr("dispatchlab.integrations.openenv.server._MOST_SILENT_SECONDS", 0.05)
+    with serving(SHIPMENT) as url, open_socket(url) as silent:
+        assert silent.recv(1) == b""
+
+
+def test_a_reset_does_not_queue_for_ever_and_the_episode_goes_on(client, monkeypatch):
+    from dispatchlab.integrations.openenv import session
+
+    monkeypatch.setattr(session, "_MOST_QUEUED_SECONDS", 0.05)
+    with session._GENERATING, pytest.raises(RuntimeError, match="busy"):
+        client.reset()
+    assert client.step({"action_type": "get_network_status"}).observation["messages"]
 
 
 def test_an_mcp_client_cannot_take_a_place_for_ever():

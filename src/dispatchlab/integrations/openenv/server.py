@@ -11,6 +11,7 @@ from fastapi.responses import JSONResponse
 from openenv.core.env_server import HTTPEnvServer
 from openenv.core.env_server.mcp_types import JsonRpcErrorCode, JsonRpcResponse
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from dispatchlab.envs import Environment, Task
 from dispatchlab.errors import InputError
@@ -21,8 +22,20 @@ from dispatchlab.integrations.openenv.session import Session
 _PROTOCOL_VERSION = "1.0.0"
 _SPARE_CONNECTIONS = 64
 """For plain HTTP, so that a full server still answers its health check."""
+_MOST_SILENT_SECONDS = 20
 _MAX_FRAME_BYTES = 4 * MAX_MESSAGE_BYTES
 """A larger message isn't even read: its connection is closed."""
+
+
+class _LimitedHttp(H11Protocol):
+    """uvicorn's own limit answers a request with 503, and leaves a socket that sends none open for ever."""
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        if self.limit_concurrency and len(self.connections) >= self.limit_concurrency:
+            transport.close()
+        else:
+            self.timeout_keep_alive_task = self.loop.call_later(_MOST_SILENT_SECONDS, transport.close)
 
 
 def build_server(environment: Environment[Any], tasks: Sequence[Task], max_clients: int) -> uvicorn.Server:
@@ -43,7 +56,8 @@ def build_server(environment: Environment[Any], tasks: Sequence[Task], max_clien
     config = uvicorn.Config(
         app,
         log_level="warning",
-        limit_concurrency=max_clients + _SPARE_CONNECTIONS,
+        http=_LimitedHttp,
+        limit_concurrency=max_clients + _SPARE_CONNECTIONS + 1,
         ws_max_size=_MAX_FRAME_BYTES,
         ws_per_message_deflate=False,
     )

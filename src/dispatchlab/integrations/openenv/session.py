@@ -11,6 +11,7 @@ from openenv.core import env_server
 from openenv.core.env_server.types import EnvironmentMetadata
 
 from dispatchlab.envs import Environment, Message, Problem, Task
+from dispatchlab.envs.formats import Split
 from dispatchlab.envs.loop import Conversation
 from dispatchlab.errors import InputError, unknown
 from dispatchlab.evaluation import Evaluation
@@ -20,6 +21,8 @@ from dispatchlab.integrations.openenv.models import ChatObservation, EpisodeStat
 # Each client has a thread. Dozens of solvers at once would be no faster, and would starve the event loop
 # of the GIL until handshakes and pings time out.
 _GENERATING, _GRADING = Lock(), Lock()
+_MOST_QUEUED_SECONDS = 20
+"""OpenEnv sees that a client has gone only once its reset returns, so such resets must not pile up."""
 
 
 class Session(env_server.Environment[ReplyAction, ChatObservation, EpisodeState]):
@@ -70,9 +73,7 @@ class Session(env_server.Environment[ReplyAction, ChatObservation, EpisodeState]
         seed = randbits(32) if options.seed is None else options.seed
         if not self._tasks:
             tier = self._environment.tiers[0] if options.task_id is None else options.task_id
-            with _GENERATING:
-                generated: Task = self._environment.task(tier, options.split, 0, seed)
-            return generated
+            return self._generate(tier, options.split, seed)
         if "split" in options.model_fields_set:
             raise InputError("reset: `split` is for generated tasks, and this server has fixed ones")
         if options.task_id is None:
@@ -80,6 +81,15 @@ class Session(env_server.Environment[ReplyAction, ChatObservation, EpisodeState]
         if options.task_id not in self._tasks:
             raise InputError(unknown("task", options.task_id, self._tasks))
         return self._tasks[options.task_id]
+
+    def _generate(self, tier: str, split: Split, seed: int) -> Task:
+        if not _GENERATING.acquire(timeout=_MOST_QUEUED_SECONDS):
+            raise InputError("reset: the server is busy generating other clients' tasks; try again")
+        try:
+            task: Task = self._environment.task(tier, split, 0, seed)
+        finally:
+            _GENERATING.release()
+        return task
 
 
 def _observe(messages: Sequence[Message], reward: float | None = None) -> ChatObservation:

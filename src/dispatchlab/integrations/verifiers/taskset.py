@@ -40,13 +40,14 @@ class DispatchConfig(vf.TasksetConfig):
     def _check(self) -> Self:
         """Here, since Verifiers shows a mistake in its config without a traceback."""
         environment = get_environment(self.environment)
-        environment.resolve_mode(self.mode)
+        mode = environment.resolve_mode(self.mode)
         if self.tasks is None:
-            self.resolve_tier()
+            task = environment.task(self.resolve_tier(), self.split, 0, self.seed)
         elif self.tier is None:
-            stored_tasks(self.environment, self.tasks, self.split)
+            task = next(iter(stored_tasks(self.environment, self.tasks, self.split).values()))
         else:
             raise InputError("give either `tier` or `tasks`")
+        environment.start(task, mode)  # not every task can be played in every mode
         return self
 
     def resolve_tier(self) -> str:
