@@ -29,6 +29,7 @@ unsloth.trainer._patch_trl_trainer()
 
 import torch
 from peft import PeftModel
+from safetensors.torch import load_file, save_file
 from unsloth_zoo.cpu import FastCPUModel
 
 from benchmarks.random_models import TOY, save_random_model
@@ -52,9 +53,21 @@ SETTINGS += ["steps=2", "step_factor=1", "tasks_per_step=2", "rate_factor=1"]
 SETTINGS += ["micro_batch=8"]  # so that prompts of unequal length share a batch
 
 
+def never_write_token_0(path):
+    """It becomes the padding, which Unsloth's loss drops. A random model, unlike a real one, draws it."""
+    tensors = load_file(path)
+    for name, tensor in tensors.items():
+        if name.endswith(("o_proj.weight", "down_proj.weight")):
+            tensor[0] = 0  # so the first feature stays as the embedding sets it
+    embedding = tensors["model.embed_tokens.weight"]
+    embedding[:, 0], embedding[0, 0] = 0.5, -100
+    save_file(tensors, path, {"format": "pt"})
+
+
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     folder = save_random_model(tmp_path_factory.mktemp("models") / "qwen2", "qwen2", TOY)
+    never_write_token_0(folder / "model.safetensors")
     # Many ways to stop make for many turns. And as in SmolLM2, the padding is the token that ends a turn.
     (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": list(range(2, 60))}))
     stored = json.loads((folder / "tokenizer_config.json").read_text())
@@ -114,7 +127,7 @@ def test_the_trainers_are_unsloths():
 def test_it_trains_as_the_plain_back_end_does(runs, stage):
     theirs, ours = (read_rows(run / stage / "metrics.jsonl") for run in runs)
     for key in ("grad_norm", "loss" if stage == "warmstart" else "reward"):
-        assert [row[key] for row in theirs] == pytest.approx([row[key] for row in ours], rel=1e-2)
+        assert [row[key] for row in theirs] == pytest.approx([row[key] for row in ours], rel=1e-4)
         assert all(row[key] for row in ours)
     assert torch.cosine_similarity(*(weights(run, stage) for run in runs), dim=0) > 0.999
 

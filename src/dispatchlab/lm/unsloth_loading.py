@@ -73,7 +73,7 @@ class UnslothLoader:
 
 
 def reserve_pad_token(base: BaseModel) -> None:
-    """Unsloth's loss drops each token that equals the padding, so that must be one which no episode holds."""
+    """Unsloth's loss drops each token that equals the padding, so that must be one with no other use."""
     chat, tokenizer = base.chat, base.chat.tokenizer
     turn = [Message(role="user", content="?"), Message(role="assistant", content="?")]
     in_use = {*chat.episode([Message(role="system", content="?"), *turn, *turn]).ids, *chat.stop_ids}
