@@ -21,8 +21,6 @@ from dispatchlab.envs.shipment.task import ShipmentTask
 from dispatchlab.envs.transcript import Facts, Fault, Message, TurnForm
 from dispatchlab.errors import InputError
 
-__all__ = ["ShipmentEpisode", "View"]
-
 
 @dataclass
 class _Turn:

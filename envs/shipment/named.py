@@ -4,6 +4,9 @@ Routes R1 to R6 and each shipment's route, buffer, delay and value are that envi
 (leavin1611/Logistics-hackathon-env). The room, the other routes and the later traffic are ours.
 """
 
+from collections.abc import Iterable
+from typing import Any
+
 from dispatchlab.envs.shipment.draws import CLOSED, HEAVY
 from dispatchlab.envs.shipment.task import Congestion, Disruption, Route, Shipment, ShipmentTask, Traffic
 
@@ -34,9 +37,13 @@ def _routes(r2: list[Traffic], r6: list[Traffic], r7: list[Traffic]) -> tuple[Ro
         (_DELHI, 5.0, [HEAVY]),
         (_DELHI, 5.5, [CLOSED]),
     ]
+    return numbered_routes(("lane", "hours", "traffic"), rows)
+
+
+def numbered_routes(keys: tuple[str, ...], rows: Iterable[tuple[Any, ...]]) -> tuple[Route, ...]:
     return tuple(
-        Route(id=f"R{number}", lane=lane, hours=hours, traffic=tuple(traffic))
-        for number, (lane, hours, traffic) in enumerate(rows, start=1)
+        Route(id=f"R{number}", **dict(zip(keys, row, strict=True)))
+        for number, row in enumerate(rows, start=1)
     )
 
 

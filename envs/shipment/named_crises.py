@@ -1,19 +1,8 @@
 """The fixed scenarios of kolkata, vizag and mundra. The places are real, and the figures made up."""
 
-from collections.abc import Iterable
-from typing import Any
-
 from dispatchlab.envs.shipment.draws import CLOSED, HEAVY
-from dispatchlab.envs.shipment.named import NAMED_CARRIERS, clear, light, numbered_shipments
-from dispatchlab.envs.shipment.task import Disruption, Hub, Route, ShipmentTask
-
-
-def _routes(keys: tuple[str, ...], rows: Iterable[tuple[Any, ...]]) -> tuple[Route, ...]:
-    return tuple(
-        Route(id=f"R{number}", **dict(zip(keys, row, strict=True)))
-        for number, row in enumerate(rows, start=1)
-    )
-
+from dispatchlab.envs.shipment.named import NAMED_CARRIERS, clear, light, numbered_routes, numbered_shipments
+from dispatchlab.envs.shipment.task import Disruption, Hub, ShipmentTask
 
 _KOLKATA = ShipmentTask(
     id="shipment-kolkata-named",
@@ -22,7 +11,7 @@ _KOLKATA = ShipmentTask(
     turn_minutes=60,
     forecast_turns=3,
     carriers=NAMED_CARRIERS,
-    routes=_routes(
+    routes=numbered_routes(
         ("lane", "hours", "traffic"),
         [
             ("Kolkata-Jamshedpur", 6.5, [CLOSED]),
@@ -53,7 +42,7 @@ _VIZAG = ShipmentTask(
     turns=4,
     carriers=NAMED_CARRIERS,
     hubs=(Hub(name="Rajahmundry", transfer_h=1), Hub(name="Kakinada", transfer_h=2)),
-    routes=_routes(
+    routes=numbered_routes(
         ("lane", "mode", "hours", "departs", "traffic"),
         [
             ("Vizag-Chennai", "sea", 22, ["14:00"], [CLOSED]),
@@ -82,7 +71,7 @@ _MUNDRA = ShipmentTask(
     start="Wed 07:00",
     turns=6,
     carriers=NAMED_CARRIERS,
-    routes=_routes(
+    routes=numbered_routes(
         ("region", "lane", "hours", "traffic"),
         [
             ("Maharashtra", "Mundra-Mumbai", 17, [light(1)]),

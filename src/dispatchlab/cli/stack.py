@@ -35,7 +35,7 @@ def as_overrides(overrides: Sequence[str] | None, **flags: object) -> list[str]:
 
 
 def open_profile(name: str | None, overrides: Sequence[str]) -> Profile:
-    if not problem_with("unsloth") and "COLAB_RELEASE_TAG" in os.environ:
+    if "COLAB_RELEASE_TAG" in os.environ and not problem_with("unsloth"):
         # Unsloth sets this against fragmentation, but torch reads it at our first look at the GPU.
         os.environ.setdefault("PYTORCH_ALLOC_CONF", "expandable_segments:True")
     if name is None:

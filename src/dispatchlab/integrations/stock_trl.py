@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, get_args
 
-from dispatchlab.envs import Environment, Message, Problem, Transcript, get_environment, play
+from dispatchlab.envs import Environment, Message, Problem, Transcript, get_environment
 from dispatchlab.envs.formats import Split
-from dispatchlab.envs.loop import Replay
+from dispatchlab.envs.loop import resume
 from dispatchlab.errors import InputError, unknown
 from dispatchlab.extras import require_extra
 from dispatchlab.rewards import ALL_REWARDS
@@ -79,4 +79,4 @@ def _one_shot(environment: Environment[Any]) -> str:
 def _played(env: str, task_json: str, reply: str) -> Transcript:
     environment = get_environment(env)
     task = environment.task_type.model_validate_json(task_json)
-    return play([Problem(environment, task, _one_shot(environment))], Replay({task.id: [reply]}))[0]
+    return resume(Problem(environment, task, _one_shot(environment)), [reply]).finish()

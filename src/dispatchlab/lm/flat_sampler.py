@@ -9,7 +9,7 @@ from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer
 
 from dispatchlab.lm.attention import install_attention
-from dispatchlab.lm.sampling import Request, Sample, decoding, draw
+from dispatchlab.lm.sampling import Request, Sample, decoding, draw, left_padded
 
 _SPARE_TOKENS = 256
 
@@ -101,8 +101,8 @@ class FlatSampler:
     def _forward(self, pending: list[list[int]]) -> Tensor:
         """Feed each row its new ids, padded on the left, and return the logits after them."""
         width = max(map(len, pending))
-        ids_BW = self._mask_BT.new_tensor([[0] * (width - len(ids)) + ids for ids in pending])
-        mask_BW = self._mask_BT.new_tensor([[0] * (width - len(ids)) + [1] * len(ids) for ids in pending])
+        ids_BW = self._mask_BT.new_tensor([left_padded(ids, width) for ids in pending])
+        mask_BW = self._mask_BT.new_tensor([left_padded([1] * len(ids), width) for ids in pending])
         self._mask_BT = torch.cat([self._mask_BT, mask_BW], dim=1)
         for cached, ids in zip(self._cached.values(), pending, strict=True):
             cached += ids

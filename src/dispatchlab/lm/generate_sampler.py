@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dispatchlab.lm.sampling import Request, Sample, decoding, draw
+from dispatchlab.lm.sampling import Request, Sample, decoding, draw, left_padded
 
 
 class GenerateSampler:
@@ -51,7 +51,3 @@ class GenerateSampler:
                 **options,
             )
         return samples
-
-
-def left_padded(row: Sequence[int], width: int) -> list[int]:
-    return [*[0] * (width - len(row)), *row]

@@ -92,6 +92,10 @@ def _locate(odds: Tensor, chances: Tensor) -> tuple[Tensor, Tensor]:
     return entries, (marks - low) / (high - low)
 
 
+def left_padded(row: Sequence[int], width: int) -> list[int]:
+    return [*[0] * (width - len(row)), *row]
+
+
 @contextmanager
 def decoding(model: Any) -> Iterator[None]:
     """Evaluation mode turns off dropout, and gradient checkpointing, which would drop a cache."""
