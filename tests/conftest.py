@@ -14,7 +14,7 @@ settings.register_profile("quick", derandomize=True, max_examples=60, deadline=N
 settings.load_profile("quick")
 
 QUICK = ["--profile", "cpu", "--set", "val_tasks=2", "--set", "precision=fp32", "--set", "warmstart.steps=20"]
-QUICK += ["--set", "steps=100", "--set", "step_factor=0.02"]
+QUICK += ["--set", "steps=100", "--set", "step_factor=0.02", "--set", "warmstart_step_factor=0.15"]
 
 
 class Result(NamedTuple):

@@ -34,14 +34,14 @@ def episodes_a_step(config: StageConfig) -> int:
     return derive_batch(profile.tasks_per_step, group, processes, 1).tasks * group
 
 
-def common_arguments(config: StageConfig, batch: Batch, learning_rate: float, folder: Path) -> dict[str, Any]:
+def common_arguments(config: StageConfig, batch: Batch, folder: Path) -> dict[str, Any]:
     profile = config.profile
     precision = resolve_precision(profile.precision)
     return {
         "output_dir": str(folder),
         # Always the full length: a cap stops the stage early, and must not change its schedule.
         "max_steps": config.steps,
-        "learning_rate": learning_rate * profile.rate_factor,
+        "learning_rate": config.learning_rate,
         "adam_beta2": 0.95,
         # These are the defaults, but Unsloth has others.
         "optim": "adamw_torch_fused",

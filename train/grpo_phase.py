@@ -50,7 +50,7 @@ def phase_trainer(
 
     rollouts = Rollouts(stream, make_policy, profile)
     arguments = GRPOConfig(
-        **common_arguments(config, batch, phase.learning_rate, folder),
+        **common_arguments(config, batch, folder),
         **(_vllm_arguments(backend) if profile.sampler == "vllm" else {}),
         lr_scheduler_type="constant",
         warmup_steps=0,

@@ -62,7 +62,7 @@ def plan_run(request: Request) -> RunPlan:
     run = _run_folder(request)
     stamp = run.stamp()
     supply = TaskSupply(request.curriculum, request.profile, request.tasks, request.eval_tasks)
-    asked = _asked_phases(request.phase)
+    asked = _asked_stages(request.phase)
     configs, notes = _chain(request, run, supply, asked)
     restart_at = _restart_point(request, run, configs, asked)
     outdated = [] if restart_at is None else list(STAGES[STAGES.index(restart_at) :])
@@ -114,11 +114,13 @@ def _run_folder(request: Request) -> RunFolder:
     return RunFolder(path)
 
 
-def _asked_phases(phase: str) -> tuple[str, ...]:
+def _asked_stages(phase: str) -> tuple[str, ...]:
     if phase == "all":
         return PHASES
+    if phase == WARM_START:
+        return (WARM_START,)
     if f"phase{phase}" not in PHASES:
-        raise InputError(f"--phase {phase}: expected 1, 2, 3, 4 or all")
+        raise InputError(f"--phase {phase}: expected warmstart, 1, 2, 3, 4 or all")
     return (f"phase{phase}",)
 
 

@@ -32,7 +32,7 @@ def warm_start_trainer(
     # One long epoch, because a resume in a second epoch changes the order. Examples are made when due.
     dataset = Dataset.from_dict({"index": range(config.steps * batch.tasks)}).with_transform(examples)
     arguments = SFTConfig(
-        **common_arguments(config, batch, config.curriculum.warmstart.learning_rate, folder),
+        **common_arguments(config, batch, folder),
         lr_scheduler_type="linear",
         warmup_steps=int(_WARMUP_SHARE * config.steps),
         train_sampling_strategy="sequential",

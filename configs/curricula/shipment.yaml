@@ -4,13 +4,13 @@ val:
   - &medium {env: shipment, tier: medium}
 
 warmstart:
-  tasks: [{<<: *easy, share: 4}, *medium]
-  steps: 400
+  tasks: [*easy, {<<: *medium, share: 4}]
+  steps: 300
   learning_rate: 8e-4
 
 phase1:
   tasks: [*easy]
-  steps: 200
+  steps: 250
   learning_rate: 1e-4
   # Mild penalties, so that a beginner's mistakes don't make silence look good.
   rewards: &mild
@@ -26,13 +26,13 @@ phase1:
 
 phase2:
   tasks: [*medium]
-  steps: 100
+  steps: 60
   learning_rate: 5e-5 # lower, so that easy is not forgotten
   rewards: *mild
 
 phase3:
   tasks: [*easy, *medium]
-  steps: 100
+  steps: 60
   learning_rate: 5e-5
   group_size: 6
   rewards:
@@ -48,7 +48,7 @@ phase3:
 
 phase4:
   tasks: [*easy, *medium]
-  steps: 100
+  steps: 60
   learning_rate: 5e-5
   rewards:
     structure:

@@ -5,6 +5,7 @@ load_in_4bit: true
 precision: auto
 lora_rank: 16
 rate_factor: 0.25
+warmstart_rate_factor: 0.25
 warmstart_batch: 4
 warmstart_step_factor: 0.25
 tasks_per_step: 4

@@ -3,6 +3,7 @@ model: Qwen/Qwen2.5-1.5B-Instruct
 precision: auto
 lora_rank: 16
 rate_factor: 0.25
+warmstart_rate_factor: 0.25
 warmstart_batch: 4
 tasks_per_step: 4
 micro_batch: 4

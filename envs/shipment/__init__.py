@@ -5,11 +5,12 @@ from random import Random
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
-from dispatchlab.envs.base import Environment
+from dispatchlab.envs.base import Environment, Policy, Script
 from dispatchlab.envs.shipment import generator
 from dispatchlab.envs.shipment.baselines import BASELINES
 from dispatchlab.envs.shipment.episode import ShipmentEpisode
 from dispatchlab.envs.shipment.exploits import EXPLOITS
+from dispatchlab.envs.shipment.first_fit import first_fit
 from dispatchlab.envs.shipment.named import NAMED
 from dispatchlab.envs.shipment.named_crises import NAMED_CRISES
 from dispatchlab.envs.shipment.policies import clumsy, idle, random_play, reference, scripted
@@ -31,6 +32,7 @@ class ShipmentEnvironment(Environment[ShipmentTask]):
             "reference": scripted(reference),
             "idle": scripted(idle),
             "random": scripted(random_play),
+            "first_fit": Script(first_fit),
             **BASELINES,
         }
     )
@@ -42,6 +44,11 @@ class ShipmentEnvironment(Environment[ShipmentTask]):
 
     def generate(self, tier: str, task_id: str, random: Random) -> ShipmentTask:
         return generator.generate(tier, task_id, random)
+
+    def teacher(self, task: ShipmentTask) -> Policy:
+        """`first_fit` knows none of the rules of the larger crises."""
+        larger = task.regions or task.forecast_turns or task.has_legs
+        return self.policies["reference" if larger else "first_fit"]
 
     def draw(self, figure: "Figure", task: ShipmentTask, replies: Sequence[str], mode: str) -> None:
         from dispatchlab.envs.shipment.drawing import draw_shift

@@ -47,6 +47,8 @@ class ShipmentEpisode:
         self._action_cap = 3 + 3 * len(task.shipments)
         self._turn = _Turn()
         self._last_status: dict[str | None, Network] = {}
+        self._moves: list[Move] = []
+        """Those of the present reply."""
         self._forms: list[TurnForm] = []
         self._faults: list[Fault] = []
 
@@ -66,7 +68,7 @@ class ShipmentEpisode:
         turn.replies += 1
         turn.syntax = min(turn.syntax, parsed.syntax)
         self._faults += [Fault.DUPLICATE_END_TURN] * (parsed.end_turns - 1)
-        lines, actions_before = [], turn.actions
+        lines, actions_before, before = [], turn.actions, self._shift.network
         for action in parsed.actions[: self._action_cap - turn.actions]:
             # A reroute in the same reply as the status call was written without reading the answer.
             too_early = isinstance(action, Reroute) or (
@@ -77,6 +79,7 @@ class ShipmentEpisode:
             lines += self._run(action)
             if turn.closed:
                 break
+        lines += self._results_of_moves(before)
         turn.concise &= parsed.concise and turn.actions - actions_before == len(parsed.actions)
         if turn.closed or turn.actions == self._action_cap or self._one_shot:
             lines += self._end_turn()
@@ -133,18 +136,17 @@ class ShipmentEpisode:
         return prompts.status(network, last_seen)
 
     def _move(self, move: Move) -> list[str]:
-        before = self._shift.network
         if refusal := self._shift.move(move):
             return [f"Error: {refusal}"]
         if isinstance(move, Escalate):
             return [f"{move.shipment_id} escalated"]
-        after = self._shift.network
-        moved = move.shipment_id if isinstance(move, Reroute) else None
-        return [
-            prompts.position(after, load)
-            for key, load in after.loads.items()
-            if key == moved or after.etas[key] != before.etas[key]
-        ]
+        self._moves.append(move)
+        return []
+
+    def _results_of_moves(self, before: Network) -> list[str]:
+        moves, self._moves = self._moves, []
+        rerouted = {move.shipment_id for move in moves if isinstance(move, Reroute)}
+        return prompts.after_moves(self._shift, before, rerouted, self._sight.region) if moves else []
 
     def _end_turn(self) -> list[str]:
         turn, shift = self._turn, self._shift

@@ -95,12 +95,22 @@ class Network:
     def usable(self, load: Load, road: Road) -> bool:
         return road.flowing and self.has_place(load, road)
 
+    def is_open(self, road: Road) -> bool:
+        """A newcomer would not queue."""
+        return road.flowing and self.room(road) > 0
+
     def queued(self, load: Load) -> bool:
         return not (load.has_place and self.roads[load.route].flowing)
 
     def held(self, load: Load) -> bool:
         """It is not moving, so each turn that passes is lost to it."""
         return self.queued(load) or load.carrier in self.stopped_carriers
+
+    def held_by_lane(self) -> dict[str, list[Load]]:
+        lanes: dict[str, list[Load]] = {}
+        for load in filter(self.held, self.loads.values()):
+            lanes.setdefault(self.roads[load.route].lane, []).append(load)
+        return lanes
 
     def stranded(self, load: Load) -> bool:
         return not any(self.usable(load, road) for road in self.lane(load))

@@ -1,6 +1,6 @@
 """The text that the agent reads. Tokens are the budget, so after the first look it gets only what changed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 
 from dispatchlab.envs.clock import HOUR, format_hours, format_time
 from dispatchlab.envs.shipment.chains import JOINT, MAX_LEGS
@@ -80,16 +80,36 @@ def new_turn(shift: Shift, before: Network, affected_before: frozenset[str]) -> 
 
 
 def status(network: Network, last_seen: Network | None = None, one_shot: bool = False) -> list[str]:
+    """The routes that have changed. Lanes with held shipments come first, and repeat all that a move needs.
+
+    A small model can't piece a lane's present state together from the changes of several turns.
+    """
     # A leg has no ETA of its own.
     with_eta = one_shot and not network.one_way
-    lines = [
-        (road.lane, line)
-        for road in network.roads.values()
-        if not road.chained
-        for line in [_road(network, road, with_eta)]
-        if last_seen is None or line != _road(last_seen, last_seen.roads[road.id], with_eta)
+    held = {} if one_shot or network.one_way else network.held_by_lane()
+    lanes: dict[str, list[str]] = {lane: [] for lane in held}
+    for road in network.roads.values():
+        if road.chained:
+            continue
+        line = _road(network, road, with_eta)
+        changed = last_seen is None or line != _road(last_seen, last_seen.roads[road.id], with_eta)
+        if changed or (road.lane in held and network.is_open(road)):
+            lanes.setdefault(road.lane, []).append(line)
+    for lane, loads in held.items():
+        lanes[lane] += [_holdup(network, load) for load in loads]
+    return _by_lane((lane, line) for lane, lines in lanes.items() for line in lines) or ["No change"]
+
+
+def after_moves(shift: Shift, before: Network, rerouted: Set[str], region: str | None) -> list[str]:
+    """A line for each shipment whose customer may now be owed news, with all that a message needs."""
+    network, untold = shift.network, shift.affected - shift.told.keys()
+    return [
+        position(network, load) + f" {_causes(shift, load)}" * (key in shift.affected)
+        for key, load in network.loads.items()
+        if key in rerouted
+        or network.etas[key] != before.etas[key]
+        or (key in untold and network.region(load) == region)
     ]
-    return _by_lane(lines) or ["No change"]
 
 
 def position(network: Network, load: Load) -> str:
@@ -123,6 +143,11 @@ def _shipment(shift: Shift, load: Load) -> str:
     return " ".join(words)
 
 
+def _holdup(network: Network, load: Load) -> str:
+    states = ["stopped"] * (load.carrier in network.stopped_carriers) + ["queued"] * network.queued(load)
+    return f"{load.id} {' and '.join(states)} on {load.route}"
+
+
 def _causes(shift: Shift, load: Load) -> str:
     return f"due to {' and '.join(shift.task.causes(load.booking))}"
 
@@ -148,7 +173,7 @@ def _state(network: Network, road: Road, names: list[str], with_eta: bool) -> st
     follows "clear" in some 25 examples, and had not learned to find what precedes it after 100.
     """
     room = network.room(road)
-    minutes = road.minutes + (0 if road.flowing and room > 0 else QUEUE)
+    minutes = road.minutes + (0 if network.is_open(road) else QUEUE)
     time = f"eta {format_time(network.start + minutes, network.now)}" if with_eta else format_hours(minutes)
     label = " ".join([*names, time])
     if not road.flowing:

@@ -83,7 +83,7 @@ class Curriculum(Record):
     seed: int = Field(default=0, ge=0, lt=2**32)
     max_reply_tokens: PositiveInt | None = None
     max_episode_tokens: PositiveInt | None = None
-    """Left out, the two limits follow the length of the reference's transcripts."""
+    """Left out, the two limits follow the length of the teacher's transcripts."""
 
     def phase(self, stage: str) -> Phase:
         phase: Phase = getattr(self, stage)
@@ -100,6 +100,7 @@ class Profile(Record):
     tasks_per_step: PositiveInt = 1
     warmstart_batch: PositiveInt = 1
     rate_factor: PositiveFloat = 1.0
+    warmstart_rate_factor: PositiveFloat = 1.0
     step_factor: float = Field(default=1.0, gt=0, le=1000)
     warmstart_step_factor: float = Field(default=1.0, ge=0, le=1000)
     val_tasks: PositiveInt = 100

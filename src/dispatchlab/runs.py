@@ -36,9 +36,9 @@ _FREE_TO_CHANGE |= {
     "rollout_batch",
     "vllm_memory",
 }
-_WARM_START_KEYS = {"warmstart_batch", "warmstart_step_factor"}
-_PHASE_KEYS = {"tasks_per_step", "step_factor"}
-_TRAINING_KEYS = {"lora_rank", "rate_factor"}
+_WARM_START_KEYS = {"warmstart_batch", "warmstart_step_factor", "warmstart_rate_factor"}
+_PHASE_KEYS = {"tasks_per_step", "step_factor", "rate_factor"}
+_TRAINING_KEYS = {"lora_rank"}
 
 
 class TaskFile(Record):
@@ -70,6 +70,12 @@ class StageConfig(Record):
         if self.stage == WARM_START:
             return round(self.curriculum.warmstart.steps * self.profile.warmstart_step_factor)
         return max(1, round(self.curriculum.phase(self.stage).steps * self.profile.step_factor))
+
+    @property
+    def learning_rate(self) -> float:
+        if self.stage == WARM_START:
+            return self.curriculum.warmstart.learning_rate * self.profile.warmstart_rate_factor
+        return self.curriculum.phase(self.stage).learning_rate * self.profile.rate_factor
 
     def changes_since(self, stored: "StageConfig") -> list[str]:
         """The settings that forbid going on with the stored stage, by their names on the command line."""

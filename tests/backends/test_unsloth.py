@@ -49,7 +49,7 @@ SETTINGS = [
     "warmstart.steps=2",
     "warmstart_step_factor=1",
 ]
-SETTINGS += ["steps=2", "step_factor=1", "tasks_per_step=2", "rate_factor=1"]
+SETTINGS += ["steps=2", "step_factor=1", "tasks_per_step=2", "rate_factor=1", "warmstart_rate_factor=1"]
 SETTINGS += ["micro_batch=8"]  # so that prompts of unequal length share a batch
 
 

@@ -93,6 +93,11 @@ class TestEpisodes:
         for policy in (environment.policies["idle"], Script(lambda _: None)):
             assert play([problem_of(environment, mode)], policy)[0].facts.outcome.score == 0
 
+    def test_the_reference_scores_1_on_every_reward(self, environment, mode):
+        problem = problem_of(environment, mode)
+        (transcript,) = play([problem], environment.policies["reference"])
+        assert set(ALL_REWARDS(transcript).values()) == {1}
+
     def test_the_teacher_scores_1_on_every_reward(self, environment, mode):
         problem = problem_of(environment, mode)
         (transcript,) = play([problem], environment.teacher(problem.task))

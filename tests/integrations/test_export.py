@@ -6,6 +6,7 @@ import pytest
 import torch
 from huggingface_hub import ModelCard
 from peft import PeftModel
+from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests.helpers import pack_row, write_rows
@@ -30,6 +31,23 @@ def test_the_export_gives_the_logits_of_base_plus_adapter(cli, finished, tiny_di
     score = json.loads((finished / "phase4/result.json").read_text())["val"]["shipment easy"]["score"]
     assert f"| phase4 | 2 | {score:.2f} |" in card.text
     assert str(tiny_dir) not in card.content
+
+
+def test_the_adapter_alone_in_half_precision_gives_the_same_logits(cli, finished, tiny_dir, tmp_path):
+    assert cli("export", finished, "--adapter", "--precision", "fp16", "-o", tmp_path / "small").code == 0
+    weights = load_file(tmp_path / "small/adapter_model.safetensors")
+    assert {each.dtype for each in weights.values()} == {torch.float16}
+
+    def logits(adapter):
+        model = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(tiny_dir), adapter)
+        return model(torch.tensor([[1, 5, 9]])).logits
+
+    torch.testing.assert_close(
+        logits(tmp_path / "small"), logits(finished / "phase4/adapter"), atol=2e-3, rtol=0
+    )
+    assert ModelCard.load(tmp_path / "small/README.md").data.library_name == "peft"
+    policy = f"model:{tmp_path / 'small'}"
+    assert cli("eval", "shipment", "--tier", "easy", "--episodes", 1, "--policy", policy).code == 0
 
 
 def test_it_stops_at_the_end_of_turn_though_the_base_model_would_not(train, cli, run, tmp_path):

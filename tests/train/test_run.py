@@ -18,7 +18,19 @@ from tests.train.runs import snapshot, steps_logged, weights
 def test_each_phase_changes_the_weights_that_the_last_one_left(finished):
     for before, after in pairwise(STAGES[1:]):
         change = (weights(finished, after) - weights(finished, before)).abs().max()
-        assert 0 < change < 2.5e-4  # two Adam steps at 1e-4 at most
+        assert 0 < change < 1e-4  # two Adam steps at 4e-5 at most
+
+
+def test_the_warm_start_and_the_phases_have_rate_factors_of_their_own(finished):
+    rates = [json.loads((finished / each / "trainer_arguments.json").read_text()) for each in STAGES[1:4]]
+    assert [each["learning_rate"] for each in rates] == pytest.approx([8e-4, 4e-5, 2e-5])
+
+
+def test_the_warm_start_can_run_alone_and_go_on_from_an_adapter(train, run, finished):
+    assert train("--phase", "warmstart", "--init-from", finished, "--max-steps", 1).code == 0
+    assert list(RunFolder(run).results()) == ["base", "warmstart"]
+    change = (weights(run, "warmstart") - weights(finished, "phase4")).abs().max()
+    assert 0 < change < 1e-3  # one Adam step at 8e-4
 
 
 def test_each_stage_keeps_its_config_metrics_score_and_transcripts(finished):
@@ -218,7 +230,7 @@ class TestRefusedBeforeAnyModelLoads:
     @pytest.mark.parametrize(
         ("arguments", "message"),
         [
-            (["--phase", 5], "--phase 5"),
+            (["--phase", 5], "--phase 5: expected warmstart, 1"),
             (["--max-steps", 0], "--max-steps"),
             (["--curriculum", "shipmnt"], "did you mean 'shipment'"),
             (["--profile", "missing.yaml"], "missing.yaml: No such file"),

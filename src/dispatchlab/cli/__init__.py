@@ -1,5 +1,6 @@
 """The command line. torch is imported only once a model is needed."""
 
+import logging
 import sys
 from collections.abc import Sequence
 
@@ -43,6 +44,8 @@ app.command("serve")(serving.serve)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    # PEFT imports bitsandbytes, which on a CPU with bf16 warns of a 4-bit kernel that it can do without.
+    logging.getLogger("bitsandbytes.backends.cpu").setLevel(logging.ERROR)
     try:
         app(arguments, prog_name="dispatchlab")
     except (InputError, OSError, TrainingError) as error:

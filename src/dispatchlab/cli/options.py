@@ -34,7 +34,7 @@ Named = Annotated[bool, Option("--named", help="The tier's one fixed scenario.")
 Seed = Annotated[int, Option(help="Another seed generates other tasks.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object, with every episode.")]
 ReplyTokens = Annotated[
-    int | None, Option(min=1, help="A model's longest reply. By default, twice the reference's longest.")
+    int | None, Option(min=1, help="A model's longest reply. By default, twice the teacher's longest.")
 ]
 RulesFile = Annotated[
     Path | None, Option("--rules", metavar="FILE", help="courier: YAML or JSON that changes its rules.")

@@ -38,6 +38,9 @@ def export(
         Literal["fp32", "bf16", "fp16"],
         Option(help="Half precision halves the size, and rounds the weights."),
     ] = "fp32",
+    adapter_only: Annotated[
+        bool, Option("--adapter", help="Write the adapter alone, which is far smaller, and merge nothing.")
+    ] = False,
     hub_id: Annotated[
         str | None, Option("--push", metavar="HUB_ID", help="Upload it too. A new repository is private.")
     ] = None,
@@ -58,8 +61,8 @@ def export(
 
     if hub_id is not None:
         check_push(hub_id)
-    export_model(run, config, output.resolve(), precision)
-    note(f"Wrote the model after {config.stage} to {output}")
+    export_model(run, config, output.resolve(), precision, adapter_only)
+    note(f"Wrote the {'adapter' if adapter_only else 'model'} after {config.stage} to {output}")
     if hub_id is not None:
         note(f"Uploaded it to {push(output, hub_id)}")
 

@@ -20,7 +20,7 @@ _TASKS = "FILE|HUB_ID[:CONFIG[:SPLIT]]"
 
 def train(
     phase: Annotated[
-        str, Option(metavar="1..4|all", help="Missing earlier stages are trained first.")
+        str, Option(metavar="warmstart|1..4|all", help="Missing earlier stages are trained first.")
     ] = "all",
     curriculum: CurriculumName = "shipment",
     profile: ProfileName = None,

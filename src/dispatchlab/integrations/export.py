@@ -1,45 +1,65 @@
-"""A run's adapter merged into its base model, for plain transformers and the Hub."""
+"""A run's adapter, alone or merged into its base model, for plain transformers and the Hub."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import torch
 from httpx import HTTPError
 from huggingface_hub import HfApi, get_token
 from huggingface_hub.utils import validate_repo_id
 from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
 from transformers import GenerationConfig
 
 from dispatchlab.errors import InputError
+from dispatchlab.files import write_bytes
 from dispatchlab.integrations.model_card import model_card
 from dispatchlab.lm.hardware import DTYPES
 from dispatchlab.lm.loading import BaseModel, adapter_config
-from dispatchlab.runs import RunFolder, StageConfig
+from dispatchlab.runs import ADAPTER_FILES, RunFolder, StageConfig
 
 
-def export_model(run: RunFolder, config: StageConfig, output: Path, precision: str) -> None:
+def export_model(
+    run: RunFolder, config: StageConfig, output: Path, precision: str, adapter_only: bool = False
+) -> None:
     """The folder appears whole or not at all."""
     adapter = run.stage(config.stage).adapter
     if adapter_config(adapter) is None:
         raise InputError(f"{adapter}: is missing; choose another --stage")
-    base, card = BaseModel.open(config.profile.model), model_card(run, config)
+    card = model_card(run, config, merged=not adapter_only)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=output.parent, prefix=f".{output.name}.") as scratch:
+        draft = Path(scratch) / "model"
+        try:
+            if adapter_only:
+                _save_adapter(adapter, DTYPES[precision], draft)
+            else:
+                _save_merged(BaseModel.open(config.profile.model), adapter, DTYPES[precision], draft)
+        except SafetensorError as error:
+            raise InputError(f"{output}: can't be written. Is the disk full? ({error})") from error
+        (draft / "README.md").write_text(card, encoding="utf-8")
+        draft.rename(output)
+
+
+def _save_adapter(adapter: Path, dtype: torch.dtype, folder: Path) -> None:
+    config, weights = ADAPTER_FILES
+    folder.mkdir()
+    tensors = {name: tensor.to(dtype) for name, tensor in load_file(adapter / weights).items()}
+    save_file(tensors, folder / weights, metadata={"format": "pt"})
+    write_bytes(folder / config, (adapter / config).read_bytes())
+
+
+def _save_merged(base: BaseModel, adapter: Path, dtype: torch.dtype, folder: Path) -> None:
     # Merged in fp32, since half precision would round much of the adapter away twice.
-    model = base.load("fp32", adapter).merge_and_unload().to(DTYPES[precision])
+    model = base.load("fp32", adapter).merge_and_unload().to(dtype)
     chat, tokenizer = base.chat, base.chat.tokenizer
     tokenizer.chat_template = chat.template
     # Greedy, as it was scored, whatever the base model's own sampling settings are.
     model.generation_config = GenerationConfig(
         eos_token_id=sorted(chat.stop_ids), pad_token_id=tokenizer.pad_token_id
     )
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=output.parent, prefix=f".{output.name}.") as scratch:
-        draft = Path(scratch) / "model"
-        try:
-            model.save_pretrained(draft)
-        except SafetensorError as error:
-            raise InputError(f"{output}: can't be written. Is the disk full? ({error})") from error
-        tokenizer.save_pretrained(draft)
-        (draft / "README.md").write_text(card, encoding="utf-8")
-        draft.rename(output)
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
 
 
 def check_push(hub_id: str) -> None:

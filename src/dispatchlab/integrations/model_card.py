@@ -10,12 +10,12 @@ from dispatchlab.runs import BASE, STAGES, RunFolder, StageConfig
 _UNKNOWN_START = "It began from an earlier adapter, whose training data is unknown; its terms apply too."
 
 
-def model_card(run: RunFolder, config: StageConfig) -> str:
+def model_card(run: RunFolder, config: StageConfig, merged: bool) -> str:
     model = config.profile.model
     on_hub = not Path(model).is_absolute()  # a local path is nobody else's business
     header = ModelCardData(
         base_model=model if on_hub else None,
-        library_name="transformers",
+        library_name="transformers" if merged else "peft",
         pipeline_tag="text-generation",
         tags=["dispatchlab", "grpo", "logistics"],
     )
@@ -23,10 +23,11 @@ def model_card(run: RunFolder, config: StageConfig) -> str:
         f"---\n{header.to_yaml()}\n---\n",
         f"# {config.curriculum.name}, after {config.stage}\n",
         f"{_code(model if on_hub else Path(model).name)}, trained with dispatchlab on the curriculum "
-        f"{_code(config.curriculum.name)}. Its LoRA adapter of rank {config.profile.lora_rank} is merged in. "
+        f"{_code(config.curriculum.name)}. Its LoRA adapter of rank {config.profile.lora_rank} "
+        f"{'is merged in' if merged else 'is all that this folder holds'}. "
         "It has seen only dispatchlab's prompts for these tasks.\n",
         "## Scores\n",
-        "Greedy play on val tasks that it was not trained on, measured before merging. "
+        "Greedy play on val tasks that it was not trained on, measured before the export. "
         "1 is as good as the reference solver.\n",
         "| Tasks | Stage | Steps | Score | 95% interval | Episodes |\n|---|---|---|---|---|---|",
     ]

@@ -1,4 +1,4 @@
-"""What the reference's transcripts say about a set of tasks: how many tokens they take, and which."""
+"""What the teacher's transcripts say about a set of tasks: how many tokens they take, and which."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ def example_tokens(problem: Problem, base: BaseModel) -> Tokens:
 def fit(
     problems: Sequence[Problem], base: BaseModel, max_reply: int | None = None, max_episode: int | None = None
 ) -> Fit:
-    """Refuse limits that would cut off the reference, and size those that are left out by its transcripts."""
+    """Refuse limits that would cut off the teacher, and size those that are left out by its transcripts."""
     longest_reply = longest_episode = 0
     references: list[Tokens] = []
     for problem in problems:

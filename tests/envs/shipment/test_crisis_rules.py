@@ -48,7 +48,7 @@ def test_routes_cannot_be_tried_one_after_another(task):
 
 
 def test_a_shipment_can_be_rerouted_until_it_has_set_off():
-    assert last_observation(END, reroute(1, "R3"), task=floods()) == "SHIP-001 on R3 eta 4:30pm"
+    assert last_observation(END, reroute(1, "R3"), task=floods()).startswith("SHIP-001 on R3 eta 4:30pm ")
     late = played([reroute(1, "R2"), END], reroute(1, "R3"), task=floods())
     assert late.messages[-3]["content"].endswith("Set off: SHIP-001")
     assert (late.messages[-1]["content"], late.facts.faults) == ("Error: already set off", (Fault.NO_EFFECT,))
@@ -84,7 +84,7 @@ def test_the_reference_shuns_the_flood_and_waits_for_the_route_that_drains():
 )
 def test_a_chain_waits_for_its_transfer_and_its_departure(chain, transfer_h, eta):
     task = voyage(hubs=[{"name": "Kakinada", "transfer_h": transfer_h}])
-    assert last_observation(reroute(1, chain), task=task).split(" sla")[0] == f"SHIP-001 on {chain} eta {eta}"
+    assert last_observation(reroute(1, chain), task=task).startswith(f"SHIP-001 on {chain} eta {eta} ")
 
 
 def test_waiting_can_cost_a_connection():
@@ -118,7 +118,7 @@ def test_a_shipment_booked_on_a_chain_has_the_causes_of_its_legs():
 
 
 def test_the_status_shows_one_region_a_turn():
-    north = "Delhi-Agra\nheavy R3 8h\nlight R4 4.25h room 1"
+    north = "Delhi-Agra\nheavy R3 8h\nlight R4 4.25h room 1\nSHIP-003 queued on R3\nSHIP-004 queued on R3"
     assert last_observation(status_of("North"), task=regional()) == north
     assert last_observation(STATUS, task=regional()).startswith("Mumbai-Pune")
     assert last_observation(STATUS, END, status_of("North"), task=regional()) == north
@@ -137,8 +137,8 @@ def test_an_unknown_region_leaves_the_turns_look_unused(region):
 
 def test_each_region_has_its_own_priority_list():
     assert last_observation(prioritise(1), prioritise(3), task=regional()).splitlines() == [
-        "SHIP-003 on R3 eta 4:30pm sla -0.5h",
-        "SHIP-004 on R3 eta 5:30pm sla -1.5h",
+        "SHIP-003 on R3 eta 4:30pm sla -0.5h due to congestion",
+        "SHIP-004 on R3 eta 5:30pm sla -1.5h due to congestion",
     ]
     assert last_observation(prioritise(1), prioritise(3), prioritise(), task=regional()).count("eta 5pm") == 4
 

@@ -29,22 +29,42 @@ def test_routes_are_hidden_until_the_status_is_read():
     assert "R2" not in transcript.messages[1]["content"]
     assert transcript.messages[-1]["content"].splitlines() == [
         *("Mumbai-Pune", "heavy R1 8h", "clear R2 4h room 1", "closed R3 11h"),
+        *("SHIP-001 queued on R1", "SHIP-002 queued on R1"),
         *("Delhi-Agra", "clear R4 4h room 5"),
     ]
 
 
 def test_a_later_status_shows_what_changed():
-    assert last_observation(STATUS, END, STATUS) == "Mumbai-Pune\nclear R3 5h room 1"
+    task = crisis(shipments=[shipment(1)])
+    assert last_observation(STATUS, [reroute(1, "R2"), END], STATUS, task=task).splitlines() == [
+        *("Mumbai-Pune", "full R2 8h clear", "clear R3 5h room 1")
+    ]
 
 
-def test_a_reroute_tells_the_new_eta():
-    assert last_observation(reroute(1, "R2")) == "SHIP-001 on R2 eta 1pm"
+def test_a_lane_with_a_held_shipment_comes_first_and_repeats_its_open_routes():
+    assert last_observation(STATUS, END, STATUS).splitlines() == [
+        *("Mumbai-Pune", "clear R2 4h room 1", "clear R3 5h room 1"),
+        *("SHIP-001 queued on R1", "SHIP-002 queued on R1"),
+    ]
+    task = crisis(shipments=[shipment(1, route="R4")], disruptions=STRIKE.disruptions)
+    assert last_observation(STATUS, task=task).splitlines()[:4] == [
+        *("Delhi-Agra", "clear R4 4h room 5", "SHIP-001 stopped on R4", "Mumbai-Pune")
+    ]
+
+
+def test_a_reroute_tells_the_eta_and_cause_for_each_customer_who_is_owed_news():
+    moved, waiting = (
+        "SHIP-001 on R2 eta 1pm due to flooding",
+        "SHIP-002 on R1 eta 5pm sla -1h due to flooding",
+    )
+    assert last_observation(reroute(1, "R2")).splitlines() == [moved, waiting]
+    assert last_observation(tell(2, "5pm"), reroute(1, "R2")) == moved
 
 
 def test_a_full_route_takes_the_shipment_but_queues_it_until_a_place_is_free():
     both = [reroute(1, "R2"), reroute(2, "R2")]
-    assert last_observation(both).endswith("SHIP-002 on R2 eta 5pm sla -1h")
-    assert last_observation(both, reroute(1, "R1")).endswith("SHIP-002 on R2 eta 1pm")
+    assert last_observation(both).endswith("SHIP-002 on R2 eta 5pm sla -1h due to flooding")
+    assert last_observation(both, reroute(1, "R1")).endswith("SHIP-002 on R2 eta 1pm due to flooding")
 
 
 def test_there_and_back_gains_nothing():
@@ -52,14 +72,14 @@ def test_there_and_back_gains_nothing():
 
 
 def test_waiting_costs_time():
-    assert last_observation(END, reroute(1, "R2")) == "SHIP-001 on R2 eta 1:30pm"
+    assert last_observation(END, reroute(1, "R2")).startswith("SHIP-001 on R2 eta 1:30pm ")
 
 
 def test_priority_is_at_the_others_cost():
-    assert (
-        last_observation(prioritise(1))
-        == "SHIP-001 on R1 eta 4:30pm sla -0.5h\nSHIP-002 on R1 eta 5:30pm sla -1.5h"
-    )
+    assert last_observation(prioritise(1)).splitlines() == [
+        "SHIP-001 on R1 eta 4:30pm sla -0.5h due to flooding",
+        "SHIP-002 on R1 eta 5:30pm sla -1.5h due to flooding",
+    ]
     assert metrics(prioritise(1, 2)) == metrics(END)
 
 
