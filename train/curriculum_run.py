@@ -12,7 +12,7 @@ from dispatchlab.config import PHASES
 from dispatchlab.envs import Problem
 from dispatchlab.errors import InputError
 from dispatchlab.lm.fitting import Fit, example_tokens, fit
-from dispatchlab.lm.hardware import has_gpu
+from dispatchlab.lm.hardware import denormals_as_zero, has_gpu
 from dispatchlab.lm.loading import BaseModel, adapter_config
 from dispatchlab.runs import BASE, RunFolder, check_checkpoint
 from dispatchlab.train.arguments import episodes_a_step
@@ -25,6 +25,7 @@ from dispatchlab.train.task_supply import Stream
 _MEASURED_TASKS = 24
 
 
+@denormals_as_zero()
 def run_curriculum(plan: RunPlan, dry_run: bool = False) -> None:
     state = PartialState(cpu=not has_gpu())
     display = Display(quiet=not state.is_main_process)

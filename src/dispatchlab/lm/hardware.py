@@ -1,5 +1,7 @@
 """What this machine computes well in."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import psutil
@@ -41,3 +43,16 @@ def resolve_precision(precision: Precision) -> Precision:
         raise InputError("precision: fp16 needs a GPU; use fp32, bf16 or auto")
     # Without these instructions bf16 is emulated, at about a 24th of the speed of fp32.
     return precision if precision != "auto" else "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+
+
+@contextmanager
+def denormals_as_zero() -> Iterator[None]:
+    """Attention's backward pass is full of numbers below 1e-38, and some CPUs are very slow on those.
+
+    A thread takes the setting from its maker, so enter this before torch first computes.
+    """
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
