@@ -1,0 +1,31 @@
+"""The published figures follow from the stored replies, and the stored adapter fits today's prompts."""
+
+import json
+from hashlib import sha256
+
+import pytest
+
+from benchmarks import results
+from dispatchlab.envs.loop import demonstrate
+from tests.helpers import shipment_problems
+
+ROOT = results.RESULTS.parent
+
+
+def page(name):
+    return (ROOT / name).read_text(encoding="utf-8")
+
+
+def test_grading_the_replies_again_gives_the_tables():
+    for table in results.tables():
+        assert f"\n\n{table}\n\n" in page("docs/results.md")
+
+
+@pytest.mark.parametrize(
+    ("tier", "digest"),
+    [("easy", "ab4595fee432311f"), ("medium", "4537b698d4e70b43"), ("hard", "de4f78711f437d70")],
+)
+def test_the_prompts_are_those_that_the_adapter_was_trained_and_scored_on(tier, digest):
+    """Stored replies grade the same under any prompt, so only this tells that the figures are stale."""
+    messages = [demonstrate(problem).messages for problem in shipment_problems(tier, 20)]
+    assert sha256(json.dumps(messages).encode()).hexdigest()[:16] == digest
