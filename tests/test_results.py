@@ -4,12 +4,14 @@ import json
 from hashlib import sha256
 
 import pytest
+from safetensors import safe_open
 
 from benchmarks import results
 from dispatchlab.envs.loop import demonstrate
 from tests.helpers import shipment_problems
 
 ROOT = results.RESULTS.parent
+ADAPTER = results.RESULTS / "shipment/adapter"
 
 
 def page(name):
@@ -19,6 +21,12 @@ def page(name):
 def test_grading_the_replies_again_gives_the_tables():
     for table in results.tables():
         assert f"\n\n{table}\n\n" in page("docs/results.md")
+
+
+def test_the_adapter_is_small_and_in_half_precision():
+    assert sum(each.stat().st_size for each in ADAPTER.iterdir()) <= 20e6
+    with safe_open(ADAPTER / "adapter_model.safetensors", framework="np") as weights:
+        assert {weights.get_slice(name).get_dtype() for name in weights.keys()} == {"F16"}  # noqa: SIM118
 
 
 @pytest.mark.parametrize(
