@@ -7,6 +7,7 @@ import argparse
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
+from textwrap import fill
 
 from matplotlib.figure import Figure
 
@@ -46,6 +47,8 @@ def graded(env: str, player: str, tier: str) -> Evaluation | None:
         return None
     tasks = [each.task for each in problems(env, tier)]
     answered, replies = load_answers(path, environment, tasks, environment.modes[0])
+    if len(answered) != TASKS_A_TIER:
+        raise ValueError(f"{path} answers {len(answered)} tasks, not {TASKS_A_TIER}")
     return evaluate(answered, Replay(replies))
 
 
@@ -116,13 +119,16 @@ def draw_curve(figure: Figure) -> None:
     figure.set_size_inches(8, 2.8)
     whole, brief = figure.subplots(1, 2, sharey=True, width_ratios=(3, 2))
     for tier in SHIPMENT_TIERS:
-        points = {label: mean for name, label in STAGES.items() if (mean := score("shipment", name, tier))}
+        points = {at: mean for at, name in enumerate(STAGES) if (mean := score("shipment", name, tier))}
         whole.errorbar(list(points), *_with_errors(points.values()), fmt="o-", capsize=3, label=tier)
     whole.set(title="The shipment curriculum", ylabel="score on unseen tasks", ylim=(-0.03, 1.03))
+    whole.set_xticks(range(len(STAGES)), [fill(label, 7) for label in STAGES.values()])
     whole.legend(loc="lower right")
-    means, errors = _with_errors(mean for name in BRIEF if (mean := score("shipment", name, "easy")))
-    labels = ["brief\nwarm start", "then\nGRPO", "or more\nsupervised steps"]
-    brief.bar(labels, means, yerr=errors, capsize=3, color=["#b8b8b8", "C0", "#b8b8b8"])
+    bars = {
+        fill(label, 11): mean for name, label in BRIEF.items() if (mean := score("shipment", name, "easy"))
+    }
+    means, errors = _with_errors(bars.values())
+    brief.bar(list(bars), means, yerr=errors, capsize=3, color=["#b8b8b8", "C0", "#b8b8b8"])
     brief.set(title="GRPO's own share, on easy")
 
 

@@ -23,6 +23,20 @@ def test_grading_the_replies_again_gives_the_tables():
         assert f"\n\n{table}\n\n" in page("docs/results.md")
 
 
+def test_the_adapter_is_the_one_that_wrote_the_replies():
+    assert sha256((ADAPTER / "adapter_model.safetensors").read_bytes()).hexdigest()[:16] == "73d0873af79c8fd0"
+
+
+def test_a_file_with_a_task_unanswered_gives_no_figure(tmp_path, monkeypatch):
+    rows = (results.RESULTS / "shipment/replies/phase4-easy.jsonl").read_text().splitlines()
+    rows[0] = json.dumps(json.loads(rows[0]) | {"failure": "timed out"})
+    (tmp_path / "shipment/replies").mkdir(parents=True)
+    (tmp_path / "shipment/replies/cut-easy.jsonl").write_text("\n".join(rows))
+    monkeypatch.setattr(results, "RESULTS", tmp_path)
+    with pytest.raises(ValueError, match="answers 99 tasks"):
+        results.score("shipment", "cut", "easy")
+
+
 def test_the_adapter_is_small_and_in_half_precision():
     assert sum(each.stat().st_size for each in ADAPTER.iterdir()) <= 20e6
     with safe_open(ADAPTER / "adapter_model.safetensors", framework="np") as weights:

@@ -1,14 +1,17 @@
 #!/usr/bin/env bash
-# Trains and plays all of shipment in docs/results.md, into runs/results. Training resumes if it is cut short.
+# Trains and plays all of shipment in docs/results.md, in runs/results. Training resumes if it is cut short.
+# Your replies replace those beside this script, so that benchmarks/results.py grades yours.
 set -euo pipefail
-mkdir -p runs/results/replies
+cd "$(dirname "$0")/../.."
+replies=$PWD/results/shipment/replies
+mkdir -p runs/results
 cd runs/results
 
 train() { dispatchlab train --curriculum shipment --profile cpu_long --output-dir "$@"; }
 answer() { # name, weights, tiers
   for tier in "${@:3}"; do
     dispatchlab tasks shipment --tier "$tier" --split test --count 100 -o "$tier.jsonl"
-    dispatchlab solve shipment "$tier.jsonl" --policy "model:$2" -o "replies/$1-$tier.jsonl"
+    dispatchlab solve shipment "$tier.jsonl" --policy "model:$2" -o "$replies/$1-$tier.jsonl"
   done
 }
 
