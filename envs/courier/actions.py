@@ -14,7 +14,9 @@ HEADINGS = {UP: (-1, 0), DOWN: (1, 0), LEFT: (0, -1), RIGHT: (0, 1)}
 
 Actions = tuple[str, ...]
 
-_CELL_NOTE = re.compile(r" \d{1,2},\d{1,2}(?=;|$)")
+_CELL = r"\d{1,2},\d{1,2}"
+_NOTE = rf"[rc]\d{{1,2}}-\d{{1,2}}|(?:{'|'.join(HEADINGS)}) {_CELL} wall"
+_NOTED_ACTION = re.compile(rf"(?:(?:{_NOTE}) ){{0,6}}([A-Z]+)(?: {_CELL})?")
 _FENCE = re.compile(r"^```[a-z]*$|^```|```$")
 _EMPTY_CREDIT = 0.6
 """Silence is legal, so it ranks above all that is malformed, but it is no easy way to full marks."""
@@ -57,7 +59,7 @@ def read_answer(answer: str, concise: bool = True) -> Reading:
 
 
 def read_reply(reply: str) -> Reading:
-    """The answer is the last line after any thinking, and may note the cell after each action."""
+    """The answer is the last line after any thinking. Each action may carry the notes of `prompts.trace`."""
     if len(reply) > MAX_REPLY_CHARS:
         return Reading((), TurnForm(0.0, concise=False), f"longer than {MAX_REPLY_CHARS} characters")
     thought, _, text = reply.rpartition("</think>")
@@ -66,4 +68,9 @@ def read_reply(reply: str) -> Reading:
     brief = (
         len(thought) <= MAX_THINK_CHARS and len(scratch) <= 1 and len("".join(scratch)) <= MAX_SCRATCH_CHARS
     )
-    return read_answer(_CELL_NOTE.sub("", answer), brief)
+    return read_answer(";".join(map(_without_notes, answer.split(";"))), brief)
+
+
+def _without_notes(step: str) -> str:
+    noted = _NOTED_ACTION.fullmatch(step)
+    return noted[1] if noted else step

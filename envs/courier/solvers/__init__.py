@@ -16,7 +16,8 @@ from dispatchlab.envs.courier.world import World, world_of
 def solve(world: World, seconds: float = inf) -> Actions:
     """Without a limit in seconds it stops on work alone, and so repeats exactly."""
     deadline = monotonic() + seconds
-    answers = [(), certain.search(world.without_chance(), not world.has_chance, deadline), greedy(world)]
+    # A tie goes to the earlier answer, and a model learns greedy's regular paths most easily.
+    answers = [(), greedy(world), certain.search(world.without_chance(), not world.has_chance, deadline)]
     if world.has_chance:
         from dispatchlab.envs.courier.solvers import uncertain  # SciPy is slow to import
 

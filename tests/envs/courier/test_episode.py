@@ -17,6 +17,7 @@ def rewards(reply, task=None):
     [
         EXAMPLE_ANSWER,
         TRACED,
+        f"r0-2 DOWN 1,0 wall c0-1 {TRACED}",
         f"```{TRACED}```",
         f"```\n{TRACED}\n```",
         f"<think>UP?</think>\nDown first.\n{TRACED}\n",
@@ -54,3 +55,18 @@ def test_the_teacher_takes_a_files_actions_and_the_reference_and_prompt_ignore_t
     assert play([Problem(COURIER, task, "traced")], COURIER.policies["reference"]) == play(
         [Problem(COURIER, task_on(), "traced")], COURIER.policies["reference"]
     )
+
+
+def test_the_teachers_notes_name_the_goal_and_each_wall_in_the_way():
+    task = task_on("../#./..", parcels=((2, 0, 2, 1, 100, 12),))
+    (taught,) = play([Problem(COURIER, task, "traced")], COURIER.teacher(task))
+    assert taught.replies[0].split(";") == [
+        "r0-2 DOWN 1,0 wall c0-0 RIGHT 0,1",
+        "r0-2 DOWN 1,1",
+        "r1-2 DOWN 2,1",
+        "r2-2 c1-0 LEFT 2,0",
+        "r2-2 c0-0 PICK",
+        "r2-2 c0-1 RIGHT 2,1",
+        "r2-2 c1-1 DROP",
+    ]
+    assert taught.facts.outcome.score == 1
