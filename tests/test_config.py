@@ -11,9 +11,11 @@ SHIPMENT = (files("dispatchlab.configs") / "curricula/shipment.yaml").read_text(
 def test_the_shipped_files_load():
     assert [load_curriculum(name).name for name in shipped("curricula")] == [
         "courier",
+        "courier_1",
         "crises",
         "mixed",
         "pack_route",
+        "pack_route_easy",
         "shipment",
     ]
     assert load_profile("cpu").model == "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -10,8 +10,14 @@ from dispatchlab.envs.pack_route.exploits import EXPLOITS
 from dispatchlab.envs.pack_route.generator import make_task
 from dispatchlab.envs.pack_route.one_shot import OneShotEpisode
 from dispatchlab.envs.pack_route.plans import parse_plan
-from dispatchlab.envs.pack_route.policies import fixed, near_miss, planning, random_split, solver
-from dispatchlab.envs.pack_route.prompts import FULL_MATRIX_STOPS
+from dispatchlab.envs.pack_route.policies import (
+    coarsely_by_rule,
+    fixed,
+    near_miss,
+    planning,
+    random_split,
+    solver,
+)
 from dispatchlab.envs.pack_route.rules import inspect
 from dispatchlab.envs.pack_route.solvers import baselines
 from dispatchlab.envs.pack_route.sources import synthetic_route
@@ -33,7 +39,7 @@ _LICENCE = (
 class PackRouteEnvironment(Environment[PackRouteTask]):
     name = "pack_route"
     task_type = PackRouteTask
-    modes = ("one_shot", "full_matrix", "tools")
+    modes = ("one_shot", "full_matrix", "coarse", "tools")
     tiers = tuple(TIERS)
     generator_libraries = ("pyvrp", "ortools")
     policies = MappingProxyType(
@@ -51,7 +57,7 @@ class PackRouteEnvironment(Environment[PackRouteTask]):
     def start(self, task: PackRouteTask, mode: str) -> OneShotEpisode | ToolEpisode:
         if mode == "tools":
             return ToolEpisode(task)
-        return OneShotEpisode(task, mode == "full_matrix" or len(task.instance.stops) <= FULL_MATRIX_STOPS)
+        return OneShotEpisode(task, mode)
 
     def generate(self, tier: str, task_id: str, random: Random) -> PackRouteTask:
         # The published format has its own form of id, and each synthetic route has a fresh name.
@@ -62,9 +68,8 @@ class PackRouteEnvironment(Environment[PackRouteTask]):
 
     def teacher(self, task: PackRouteTask) -> Policy | None:
         stored = (task.reference.plans or {}).get("optimum") if task.reference else None
-        if stored is None or not inspect(task.instance, stored).valid:
-            return super().teacher(task)
-        return fixed(stored)
+        usable = stored is not None and inspect(task.instance, stored).valid
+        return coarsely_by_rule(otherwise=fixed(stored) if usable else solver())
 
     def to_answer(self, replies: Sequence[str], mode: str) -> dict[str, Any]:
         plan, _ = parse_plan("".join(replies))

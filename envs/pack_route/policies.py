@@ -6,6 +6,8 @@ from random import Random
 from typing import Any
 
 from dispatchlab.envs.base import Script, Situation
+from dispatchlab.envs.pack_route.largest_first import largest_first
+from dispatchlab.envs.pack_route.one_shot import CoarseView
 from dispatchlab.envs.pack_route.plans import plan_to_json
 from dispatchlab.envs.pack_route.rules import inspect
 from dispatchlab.envs.pack_route.solvers import reference
@@ -25,7 +27,7 @@ def call(tool: str, plan: Plan) -> str:
 def planning(planner: Planner) -> Script:
     def answer(situation: Situation[Any]) -> str:
         view = situation.view
-        instance = view.instance if isinstance(view, ToolView) else view
+        instance = view if isinstance(view, Instance) else view.instance
         if instance is None:
             return LOOK_UP
         try:
@@ -45,6 +47,16 @@ def solver(time_limit: float | None = None) -> Script:
     # Without a limit the call must match the grader's, so that the two share one cached solve.
     limit = () if time_limit is None else (time_limit,)
     return planning(lambda instance, _: reference.solve(instance, *limit))
+
+
+def coarsely_by_rule(otherwise: Script) -> Script:
+    """The rule's notes are in percent, so they follow from the coarse prompt alone."""
+
+    def answer(situation: Situation[Any]) -> str | None:
+        by_rule = largest_first(situation.view.instance) if isinstance(situation.view, CoarseView) else None
+        return by_rule or otherwise.reply([situation])[0]
+
+    return Script(answer)
 
 
 def near_miss(instance: Instance, _: Random) -> Plan:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from dispatchlab.envs.pack_route.task import DEPOT, Instance
+from dispatchlab.envs.pack_route.task import DEPOT, Instance, Parcel
 from dispatchlab.envs.replies import to_json
 
 NEIGHBOURS = 5
@@ -27,9 +27,34 @@ def describe(instance: Instance, full_matrix: bool) -> str:
     return "\n".join([fleet, "Volume by stop, largest first", *volumes(instance, str), *times])
 
 
+def describe_coarsely(instance: Instance) -> str:
+    """Two-digit volumes and ranked stops, which a small model can use, where exact figures are lost on it."""
+    fleet = f"{instance.vans} vans, {percent(instance, instance.volume_dl)} percent of a van in all"
+    lines = [
+        fleet,
+        "Percent by stop, largest first",
+        *volumes(instance, lambda dl: str(percent(instance, dl))),
+    ]
+    lines.append("Nearest stops first")
+    for node, name in enumerate([DEPOT, *instance.stops]):
+        nearest = (_name(stop) for _, stop in _nearest(instance, node)[:FULL_MATRIX_STOPS])
+        lines.append(f"{_name(name)}: {' '.join(nearest)}")
+    return "\n".join(lines)
+
+
+def percent(instance: Instance, volume_dl: int) -> int:
+    """Rounded up, so that what adds up to 100 fits in a van."""
+    return -(-100 * volume_dl // instance.capacity_dl)
+
+
+def largest_stops_first(instance: Instance) -> list[tuple[str, list[Parcel]]]:
+    totals = instance.stop_volumes()
+    return sorted(instance.parcels_by_stop().items(), key=lambda each: -totals[each[0]])
+
+
 def volumes(instance: Instance, show: Callable[[int], str]) -> list[str]:
     lines, totals = [], instance.stop_volumes()
-    for stop, parcels in sorted(instance.parcels_by_stop().items(), key=lambda each: -totals[each[0]]):
+    for stop, parcels in largest_stops_first(instance):
         # A stop's only parcel is never listed in a plan, so its id is left out.
         parts = ", ".join(f"{parcel.id} {show(parcel.volume_dl)}" for parcel in parcels)
         lines.append(f"{_name(stop)} {show(totals[stop])}{f' = {parts}' if len(parcels) > 1 else ''}")
@@ -51,9 +76,13 @@ def _neighbours(instance: Instance) -> list[str]:
     lines = ["Seconds from/to the depot, then to the nearest stops"]
     travel = instance.travel_s
     for node, stop in enumerate(instance.stops, start=1):
-        others = sorted(
-            (travel[node][other], name) for other, name in enumerate(instance.stops, 1) if other != node
+        nearest = ", ".join(
+            f"{_name(name)} {seconds}" for seconds, name in _nearest(instance, node)[:NEIGHBOURS]
         )
-        nearest = ", ".join(f"{_name(name)} {seconds}" for seconds, name in others[:NEIGHBOURS])
         lines.append(f"{_name(stop)} {travel[0][node]}/{travel[node][0]}: {nearest}")
     return lines
+
+
+def _nearest(instance: Instance, node: int) -> list[tuple[int, str]]:
+    times = instance.travel_s[node]
+    return sorted((times[other], name) for other, name in enumerate(instance.stops, 1) if other != node)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from dispatchlab.envs.pack_route.prompts import describe
+from dispatchlab.envs.pack_route.prompts import describe, describe_coarsely
 from dispatchlab.envs.pack_route.task import PackRouteTask
 from tests.helpers import PACK_ROUTE, pack_row
 
@@ -16,6 +16,13 @@ def test_volumes_are_shown_by_stop_largest_first():
 def test_travel_times_come_as_a_matrix_or_as_nearest_neighbours():
     assert "\nB 100 20 0 220 230\n" in describe(TASK.instance, full_matrix=True)
     assert "\nB 110/100: A 20, C 220, D 230\n" in describe(TASK.instance, full_matrix=False)
+
+
+def test_the_coarse_prompt_rounds_shares_up_and_ranks_the_stops():
+    lines = describe_coarsely(TASK.instance.model_copy(update={"capacity_dl": 90})).splitlines()
+    assert lines[0] == "2 vans, 189 percent of a van in all"
+    assert lines[2:4] == ["C 67", "A 56 = P1 34, P2 23"]
+    assert "B: A C D" in lines
 
 
 def test_a_name_with_spaces_is_quoted():
