@@ -4,9 +4,11 @@ python benchmarks/results.py [--curve docs/curve.png]
 """
 
 import argparse
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import pairwise, starmap
 from pathlib import Path
+from statistics import fmean
 from textwrap import fill
 
 from matplotlib.figure import Figure
@@ -22,19 +24,28 @@ RESULTS = Path(__file__).parents[1] / "results"
 TASKS_A_TIER = 100
 
 STAGES = {"base": "base model", "warmstart": "warm start"} | {f"phase{n}": f"phase {n}" for n in range(1, 5)}
+QUICK = {stage: f"quick-{stage}" for stage in list(STAGES)[1:]}
+"""The stages of `make train`."""
 BRIEF = {
     "brief-warmstart": "brief warm start",
     "brief-grpo": "then GRPO",
     "brief-control": "or more supervised steps",
 }
 SHIPMENT_TIERS = ("easy", "medium", "hard")
+BRIEF_RUNS = {
+    ("shipment", "easy"): tuple(BRIEF),
+    ("courier", "1"): ("brief-warmstart", "brief-grpo", "warmstart"),
+}
+UNTIL_GRPO = dict(list(STAGES.items())[:2])
+PACK_ROUTE_STAGES = UNTIL_GRPO | {"longer": "a second warm start", "phase1": "phase 1"}
+MODES = {"shipment": "turns", "pack_route": "coarse", "courier": "traced"}
 
 
 @cache
 def problems(env: str, tier: str) -> list[Problem]:
     environment = get_environment(env)
     tasks = (environment.task(tier, "test", index) for index in range(TASKS_A_TIER))
-    return [Problem(environment, task, environment.modes[0]) for task in tasks]
+    return [Problem(environment, task, MODES[env]) for task in tasks]
 
 
 @cache
@@ -46,7 +57,7 @@ def graded(env: str, player: str, tier: str) -> Evaluation | None:
     if not path.exists():
         return None
     tasks = [each.task for each in problems(env, tier)]
-    answered, replies = load_answers(path, environment, tasks, environment.modes[0])
+    answered, replies = load_answers(path, environment, tasks, MODES[env])
     if len(answered) != TASKS_A_TIER:
         raise ValueError(f"{path} answers {len(answered)} tasks, not {TASKS_A_TIER}")
     return evaluate(answered, Replay(replies))
@@ -72,58 +83,85 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
 
 
-def scores_table(env: str, tiers: Sequence[str], scripted: Sequence[str]) -> str:
-    players = STAGES | {name: f"`{name}`" for name in scripted}
-    rows = ([label, *(cell(score(env, name, tier)) for tier in tiers)] for name, label in players.items())
-    return table(["Player", *tiers], rows)
+def shipment_table() -> str:
+    def row(name: str, label: str) -> list[str]:
+        long_run = (cell(score("shipment", name, tier)) for tier in SHIPMENT_TIERS)
+        return [label, *long_run, cell(score("shipment", QUICK.get(name, name), "easy"))]
+
+    players = STAGES | _scripted("idle", "random", "first_fit", "reference")
+    return table(["Player", *SHIPMENT_TIERS, "easy, by `make train`"], starmap(row, players.items()))
 
 
-def phases_table(env: str, tiers: Sequence[str]) -> str:
-    steps = [(f"phase {n}", list(STAGES)[n], f"phase{n}") for n in range(1, 5)]
-    steps.append(("all four", "warmstart", "phase4"))
-    rows = ([label, *(cell(gain(env, *pair, tier), "+.3f") for tier in tiers)] for label, *pair in steps)
-    return table(["Gain from", *tiers], rows)
+def phases_table() -> str:
+    rows = [
+        [f"{STAGES[after]} of `make train`", "easy", gain("shipment", QUICK[before], QUICK[after], "easy")]
+        for before, after in pairwise(QUICK)
+    ]
+    rows.append(["all four of the long run", "medium", gain("shipment", "warmstart", "phase4", "medium")])
+    return table(["Phase", "Tier", "Paired gain"], ([*labels, cell(mean, "+.2f")] for *labels, mean in rows))
 
 
-def penalties_table(env: str, tiers: Sequence[str], faults: Iterable[Fault]) -> str:
+def penalties_table() -> str:
     def times(fault: Fault, stage: str) -> str:
-        played = [found for tier in tiers if (found := graded(env, stage, tier))]
-        count = sum(each.facts.faults.count(fault) for found in played for each in found.transcripts)
-        return str(count) if len(played) == len(tiers) else "not run"
+        found = graded("shipment", stage, "medium")
+        return str(sum(each.facts.faults.count(fault) for each in found.transcripts)) if found else "not run"
 
-    stages = ("warmstart", "phase3", "phase4")
-    rows = ([f"`{fault}`", *(times(fault, stage) for stage in stages)] for fault in faults)
-    return table([f"Times in {TASKS_A_TIER * len(tiers)} episodes", *map(STAGES.__getitem__, stages)], rows)
+    faults = [each for each in Fault if each != Fault.INVALID_ACTION]
+    rows = ([STAGES[stage], *(times(fault, stage) for fault in faults)] for stage in ("warmstart", "phase4"))
+    return table(["After", *(f"`{fault}`" for fault in faults)], rows)
 
 
-def brief_table(env: str, tier: str) -> str:
-    start = next(iter(BRIEF))
-    rows = (
-        [label, cell(score(env, name, tier)), cell(gain(env, start, name, tier), "+.2f") * (name != start)]
-        for name, label in BRIEF.items()
-    )
-    return table(["Training", tier, "Paired gain"], rows)
+def pack_route_table() -> str:
+    def row(name: str, label: str) -> list[str]:
+        found = graded("pack_route", name, "easy")
+        valid = found and f"{fmean(each.facts.outcome.valid for each in found.transcripts):.0%}"
+        return [label, cell(score("pack_route", name, "easy")), valid or "not run"]
+
+    players = PACK_ROUTE_STAGES | _scripted("idle", "random", "ffd", "stop_aware", "reference")
+    return table(["Player", "Grade on easy", "Valid plans"], starmap(row, players.items()))
+
+
+def courier_table() -> str:
+    players = UNTIL_GRPO | _scripted("idle", "random", "greedy", "reference")
+    rows = ([label, cell(score("courier", name, "1"))] for name, label in players.items())
+    return table(["Player", "Subtask 1"], rows)
+
+
+def brief_table() -> str:
+    def cells(step: int) -> Iterator[str]:
+        for (env, tier), names in BRIEF_RUNS.items():
+            yield cell(score(env, names[step], tier))
+            yield cell(gain(env, names[0], names[step], tier), "+.2f") if step else ""
+
+    header = [title for env, tier in BRIEF_RUNS for title in (f"{env} {tier}", "Paired gain")]
+    return table(["Training", *header], ([label, *cells(step)] for step, label in enumerate(BRIEF.values())))
+
+
+def _scripted(*names: str) -> dict[str, str]:
+    return {name: f"`{name}`" for name in names}
 
 
 def tables() -> list[str]:
-    trained_on = SHIPMENT_TIERS[:2]
     return [
-        scores_table("shipment", SHIPMENT_TIERS, ("idle", "random", "first_fit", "reference")),
-        phases_table("shipment", trained_on),
-        penalties_table("shipment", trained_on, (each for each in Fault if each != Fault.INVALID_ACTION)),
-        brief_table("shipment", "easy"),
+        shipment_table(),
+        phases_table(),
+        penalties_table(),
+        pack_route_table(),
+        courier_table(),
+        brief_table(),
     ]
 
 
 def draw_curve(figure: Figure) -> None:
     figure.set_size_inches(8, 2.8)
     whole, brief = figure.subplots(1, 2, sharey=True, width_ratios=(3, 2))
+    stages = ("base", "warmstart", "phase4")
     for tier in SHIPMENT_TIERS:
-        points = {at: mean for at, name in enumerate(STAGES) if (mean := score("shipment", name, tier))}
+        points = {at: mean for at, name in enumerate(stages) if (mean := score("shipment", name, tier))}
         whole.errorbar(list(points), *_with_errors(points.values()), fmt="o-", capsize=3, label=tier)
     whole.set(title="The shipment curriculum", ylabel="score on unseen tasks", ylim=(-0.03, 1.03))
-    whole.set_xticks(range(len(STAGES)), [fill(label, 7) for label in STAGES.values()])
-    whole.legend(loc="lower right")
+    whole.set_xticks(range(len(stages)), [STAGES[name] for name in stages])
+    whole.legend(loc="upper left")
     bars = {
         fill(label, 11): mean for name, label in BRIEF.items() if (mean := score("shipment", name, "easy"))
     }

@@ -23,6 +23,15 @@ def test_grading_the_replies_again_gives_the_tables():
         assert f"\n\n{table}\n\n" in page("docs/results.md")
 
 
+def test_the_readme_repeats_the_headline():
+    headline = [
+        f"{tier} {results.score('shipment', 'phase4', tier).mean:.2f}" for tier in results.SHIPMENT_TIERS
+    ]
+    headline.append(f"subtask 1, {results.score('courier', 'warmstart', '1').mean:.2f}")
+    headline.append(results.cell(results.gain("shipment", "brief-warmstart", "brief-grpo", "easy"), "+.2f"))
+    assert [figure for figure in headline if figure not in page("README.md")] == []
+
+
 def test_the_adapter_is_the_one_that_wrote_the_replies():
     assert sha256((ADAPTER / "adapter_model.safetensors").read_bytes()).hexdigest()[:16] == "73d0873af79c8fd0"
 

@@ -8,10 +8,11 @@ warmstart:
 
 phase1: &phase
   tasks: *easy
-  steps: 100
+  steps: 800
   learning_rate: 1e-4
+  group_size: 8
   rewards: {structure: {weight: 0.5}, routing: {weight: 1}, plan_grade: {weight: 1}}
 
-phase2: &later {<<: *phase, learning_rate: 5e-5}
+phase2: &later {<<: *phase, steps: 100, learning_rate: 5e-5}
 phase3: *later
 phase4: *later

@@ -68,8 +68,9 @@ class PackRouteEnvironment(Environment[PackRouteTask]):
 
     def teacher(self, task: PackRouteTask) -> Policy | None:
         stored = (task.reference.plans or {}).get("optimum") if task.reference else None
-        usable = stored is not None and inspect(task.instance, stored).valid
-        return coarsely_by_rule(otherwise=fixed(stored) if usable else solver())
+        if stored is None or not inspect(task.instance, stored).valid:
+            return coarsely_by_rule(otherwise=solver())
+        return coarsely_by_rule(otherwise=fixed(stored))
 
     def to_answer(self, replies: Sequence[str], mode: str) -> dict[str, Any]:
         plan, _ = parse_plan("".join(replies))

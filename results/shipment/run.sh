@@ -1,27 +1,17 @@
 #!/usr/bin/env bash
-# Trains and plays all of shipment in docs/results.md, in runs/results. Training resumes if it is cut short.
-# Your replies replace those beside this script, so that benchmarks/results.py grades yours.
-set -euo pipefail
-cd "$(dirname "$0")/../.."
-replies=$PWD/results/shipment/replies
-mkdir -p runs/results
-cd runs/results
+# Trains and plays all of shipment in docs/results.md.
+source "$(dirname "$0")/../common.sh" shipment shipment turns
 
-train() { dispatchlab train --curriculum shipment --profile cpu_long --output-dir "$@"; }
-answer() { # name, weights, tiers
-  for tier in "${@:3}"; do
-    dispatchlab tasks shipment --tier "$tier" --split test --count 100 -o "$tier.jsonl"
-    dispatchlab solve shipment "$tier.jsonl" --policy "model:$2" -o "$replies/$1-$tier.jsonl"
-  done
-}
-
-train shipment
-[ -d adapter ] || dispatchlab export shipment --adapter --precision fp16 -o adapter
-answer base HuggingFaceTB/SmolLM2-135M-Instruct easy medium
-for stage in warmstart phase1 phase2 phase3; do
-  answer "$stage" "shipment/$stage" easy medium
-done
+train long
+[ -d adapter ] || dispatchlab export long --adapter --precision fp16 -o adapter
+answer base "$base" easy medium
+answer warmstart long/warmstart medium
 answer phase4 adapter easy medium hard
+
+train quick --profile cpu # what `make train` runs on a CPU
+for stage in warmstart phase{1..4}; do
+  answer "quick-$stage" "quick/$stage" easy
+done
 
 easy='[{env: shipment, tier: easy}]'
 on_easy=(--set "warmstart.tasks=$easy" --set "val=$easy" --set warmstart_step_factor=1 --set step_factor=0.2)
