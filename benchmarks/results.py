@@ -158,7 +158,8 @@ def draw_curve(figure: Figure) -> None:
     stages = ("base", "warmstart", "phase4")
     for tier in SHIPMENT_TIERS:
         points = {at: mean for at, name in enumerate(stages) if (mean := score("shipment", name, tier))}
-        whole.errorbar(list(points), *_with_errors(points.values()), fmt="o-", capsize=3, label=tier)
+        style = "o-" if len(points) == len(stages) else "o"  # a line across a gap would invent a score
+        whole.errorbar(list(points), *_with_errors(points.values()), fmt=style, capsize=3, label=tier)
     whole.set(title="The shipment curriculum", ylabel="score on unseen tasks", ylim=(-0.03, 1.03))
     whole.set_xticks(range(len(stages)), [STAGES[name] for name in stages])
     whole.legend(loc="upper left")
