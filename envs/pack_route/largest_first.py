@@ -29,13 +29,14 @@ def largest_first(instance: Instance) -> str | None:
         load += share * fits
         return fits
 
+    stops = largest_stops_first(instance)
     first: list[Parcel] = []
-    for stop, parcels in largest_stops_first(instance):
+    for stop, parcels in stops:
         if load <= need and takes(stop, sum(each.volume_dl for each in parcels)):
             first += parcels
         elif len(parcels) > 1:
             first += [each for each in parcels if load <= need and takes(each.id, each.volume_dl)]
-    second = [each for _, parcels in largest_stops_first(instance) for each in parcels if each not in first]
+    second = [each for _, parcels in stops for each in parcels if each not in first]
     rest = " ".join(dict.fromkeys(each.stop for each in second))
     plan = (_van(instance, first, second), _van(instance, second, first))
     reply = f"need {need}: {', '.join(notes)}; rest {rest}\n{to_json(plan_to_json(plan))}"
@@ -43,6 +44,7 @@ def largest_first(instance: Instance) -> str | None:
 
 
 def _van(instance: Instance, cargo: list[Parcel], elsewhere: list[Parcel]) -> Van:
+    """Unlike `tours.to_plan`, it lists parcels in the order of the notes, which a model then copies."""
     shared = {each.stop for each in elsewhere}
     left, tour = sorted({instance.stops.index(each.stop) + 1 for each in cargo}), [0]
     while left:

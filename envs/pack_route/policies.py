@@ -54,7 +54,7 @@ def coarsely_by_rule(otherwise: Script) -> Script:
 
     def answer(situation: Situation[Any]) -> str | None:
         by_rule = largest_first(situation.view.instance) if isinstance(situation.view, CoarseView) else None
-        return by_rule or otherwise.reply([situation])[0]
+        return by_rule or otherwise.answer(situation)
 
     return Script(answer)
 

@@ -34,8 +34,8 @@ def describe_coarsely(instance: Instance) -> str:
         fleet,
         "Percent by stop, largest first",
         *volumes(instance, lambda dl: str(percent(instance, dl))),
+        "Nearest stops first",
     ]
-    lines.append("Nearest stops first")
     for node, name in enumerate([DEPOT, *instance.stops]):
         nearest = (_name(stop) for _, stop in _nearest(instance, node)[:FULL_MATRIX_STOPS])
         lines.append(f"{_name(name)}: {' '.join(nearest)}")
