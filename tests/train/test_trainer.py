@@ -3,6 +3,7 @@
 import pytest
 import torch
 from transformers import GenerationConfig
+from transformers.trainer_utils import align_special_tokens
 
 from dispatchlab.config import load_curriculum, load_profile
 from dispatchlab.errors import TrainingError
@@ -15,7 +16,7 @@ from dispatchlab.train.display import Display
 from dispatchlab.train.grpo_phase import tie_advice
 from dispatchlab.train.run_plan import Request, plan_run
 from dispatchlab.train.stage_run import StageRun
-from tests.tiny import save_tiny, tiny_model
+from tests.tiny import save_tiny, tiny_model, tiny_tokenizer
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +64,19 @@ def trainer_logprobs(trainer, batch):
     return trainer._get_per_token_logps_and_entropies(
         trainer.model, ids, mask, batch["completion_ids"].shape[1]
     )[0]
+
+
+def test_a_trainer_finds_no_special_token_to_warn_of(tmp_path):
+    tokenizer = tiny_tokenizer()
+    tokenizer.bos_token, tokenizer.pad_token = "<|im_start|>", tokenizer.eos_token
+    tokenizer.save_pretrained(tmp_path)
+    tiny_model(bos_token_id=tokenizer.bos_token_id, pad_token_id=tokenizer.pad_token_id).save_pretrained(
+        tmp_path
+    )
+    model = BaseModel.open(str(tmp_path)).load("fp32")
+    loaded = model.generation_config.to_dict()
+    align_special_tokens(model, tokenizer)
+    assert model.generation_config.to_dict() == loaded
 
 
 def test_the_trainer_sees_the_sampled_ids_with_the_samplers_logprobs(sampled, talkative):

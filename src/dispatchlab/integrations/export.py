@@ -9,7 +9,6 @@ from huggingface_hub import HfApi, get_token
 from huggingface_hub.utils import validate_repo_id
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
-from transformers import GenerationConfig
 
 from dispatchlab.errors import InputError
 from dispatchlab.files import write_bytes
@@ -52,12 +51,8 @@ def _save_adapter(adapter: Path, dtype: torch.dtype, folder: Path) -> None:
 def _save_merged(base: BaseModel, adapter: Path, dtype: torch.dtype, folder: Path) -> None:
     # Merged in fp32, since half precision would round much of the adapter away twice.
     model = base.load("fp32", adapter).merge_and_unload().to(dtype)
-    chat, tokenizer = base.chat, base.chat.tokenizer
-    tokenizer.chat_template = chat.template
-    # Greedy, as it was scored, whatever the base model's own sampling settings are.
-    model.generation_config = GenerationConfig(
-        eos_token_id=sorted(chat.stop_ids), pad_token_id=tokenizer.pad_token_id
-    )
+    tokenizer = base.chat.tokenizer
+    tokenizer.chat_template = base.chat.template
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
 

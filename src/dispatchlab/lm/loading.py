@@ -76,8 +76,12 @@ class BaseModel:
         return model
 
     def prepare_generation(self, model: Any) -> None:
-        """Drop the model's own sampling settings. TRL reads from here what ends a reply."""
-        model.generation_config = GenerationConfig(eos_token_id=sorted(self.chat.stop_ids))
+        """Drop the model's own sampling settings, in an export too. TRL reads from here what ends a reply."""
+        model.generation_config = GenerationConfig(
+            bos_token_id=self.chat.tokenizer.bos_token_id,
+            eos_token_id=sorted(self.chat.stop_ids),
+            pad_token_id=self.chat.tokenizer.pad_token_id,
+        )
 
 
 def new_adapter_config(rank: int) -> LoraConfig:
