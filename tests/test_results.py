@@ -27,6 +27,7 @@ def test_the_readme_repeats_the_headline():
     headline = [
         f"{tier} {results.score('shipment', 'phase4', tier).mean:.2f}" for tier in results.SHIPMENT_TIERS
     ]
+    headline.append(f"{results.score('shipment', 'quick-phase4', 'easy').mean:.2f} on easy shipments")
     headline.append(f"subtask 1, {results.score('courier', 'warmstart', '1').mean:.2f}")
     headline.append(results.cell(results.gain("shipment", "brief-warmstart", "brief-grpo", "easy"), "+.2f"))
     assert [figure for figure in headline if figure not in page("README.md")] == []
