@@ -16,14 +16,15 @@ from dispatchlab.envs.courier.world import World, world_of
 def solve(world: World, seconds: float = inf) -> Actions:
     """Without a limit in seconds it stops on work alone, and so repeats exactly."""
     deadline = monotonic() + seconds
-    # A tie goes to the earlier answer, and a model learns greedy's regular paths most easily.
-    answers = [(), greedy(world), certain.search(world.without_chance(), not world.has_chance, deadline)]
+    regular = greedy(world)
+    answers = [certain.search(world.without_chance(), not world.has_chance, deadline), regular]
     if world.has_chance:
         from dispatchlab.envs.courier.solvers import uncertain  # SciPy is slow to import
 
         answers.append(certain.search(_with_hazards_walled_off(world), thorough=False, deadline=deadline))
-        answers += uncertain.search(world, answers[1:], deadline)
-    results = {answer: expect(world, answer) for answer in answers}
+        answers += uncertain.search(world, answers, deadline)
+    # A tie goes to the earlier answer, and a model learns greedy's regular paths most easily.
+    results = {answer: expect(world, answer) for answer in ((), regular, *answers)}
     best = max(results, key=lambda answer: round(results[answer].raw, 9))
     return best[: results[best].actions_played]
 

@@ -25,7 +25,7 @@ _FINALISTS = 5
 
 
 def search(world: World, guides: Sequence[Actions], deadline: float) -> list[Actions]:
-    """The best answers found. The guides stay in the beam, so that their variants are always tried."""
+    """The best answers found. The guides stay in the beam, and the first sets the order of the parcels."""
     outlook = Outlook(world, _order(world, guides[0]), _CAUTIONS)
     width = max(50, _PICKS_IN_ALL // world.scenario.max_steps)
     answers: list[Actions] = [()]

@@ -82,6 +82,13 @@ def test_the_reference_is_never_below_greedy_and_beats_it_beyond_subtask_1(tier)
     assert fmean(margins) > 5 or tier == "1"
 
 
+@pytest.mark.parametrize(("index", "best_known"), [(0, 324.5), (1, 333.7), (3, 404.6)])
+def test_under_chance_it_keeps_the_searched_order_of_parcels(index, best_known):
+    """In greedy's order, the beam ends at least 9 points lower on each of these."""
+    world = world_for(COURIER.task("3", "val", index))
+    assert expect(world, solve(world)).raw >= best_known
+
+
 def test_it_repeats_a_drop_where_ice_leaves_its_place_in_doubt():
     world = world_for(task_on(".S../....", [(0, 0, 0, 2, 100, 12)], p_slide=0.5))
     assert greedy(world) == ("PICK", "RIGHT", "RIGHT", "DROP")
