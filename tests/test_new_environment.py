@@ -27,11 +27,12 @@ def test_the_example_is_under_100_lines(project):
 
 def test_it_passes_the_contract(project):
     contract = ["-m", "pytest", "tests/envs/test_contract.py", "-k", "loading_bay"]
-    assert "12 passed" in python(*contract, cwd=ROOT, env=os.environ | {"PYTHONPATH": str(project / "site")})
+    assert "13 passed" in python(*contract, cwd=ROOT, env=os.environ | {"PYTHONPATH": str(project / "site")})
 
 
 def test_it_trains_through_its_entry_point(project, tiny_dir, tmp_path):
     flags = ["--curriculum", project / "loading.yaml", "--model", tiny_dir, "--phase", 1, "--max-steps", 1]
+    flags += ["--set", "tasks_per_step=8"]  # random replies seldom name a stop, so a single group may tie
     environment = os.environ | {"PYTHONPATH": str(project / "site")}
     python(ROOT / "train/grpo.py", *QUICK, *flags, cwd=tmp_path, env=environment)
     (row,) = read_rows(tmp_path / "runs/loading-tiny/phase1/metrics.jsonl")

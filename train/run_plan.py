@@ -158,8 +158,7 @@ def _origin(
         return first_asked, {"parent": BASE, "init_from": BASE}
     if request.init_from is not None:
         this_run = Path(request.init_from).resolve() == run.path.resolve()
-        among = STAGES[: STAGES.index(first_asked)] if this_run else STAGES
-        adapter = Path(find_weights(request.init_from, among)).resolve()
+        adapter = Path(find_weights(request.init_from, before=first_asked if this_run else None)).resolve()
         if not (adapter / ADAPTER_FILES[1]).is_file():
             raise InputError(
                 f"--init-from {request.init_from}: no adapter is there. Name a whole model with --model."

@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -260,15 +260,17 @@ def check_checkpoint(folder: Path) -> None:
             raise InputError(f"{folder / name}: is missing or damaged; {advice}")
 
 
-def find_weights(name: str, among: Sequence[str] = STAGES) -> str:
+def find_weights(name: str, before: str | None = None) -> str:
     """The newest adapter if `name` is a run or stage folder, and otherwise `name` itself."""
+    among = STAGES[: STAGES.index(before)] if before else STAGES
     path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
     stages = [StageFolder(path), *(RunFolder(path).stage(stage) for stage in reversed(among))]
     for stage in stages:
         if (stage.adapter / ADAPTER_FILES[1]).is_file():
             return str(stage.adapter)
     if any((stage.path / "config.json").is_file() for stage in stages if stage.path.name in STAGES):
-        raise InputError(f"{name}: no stage has finished training yet, so there is no adapter")
+        which = f"no stage before {before}" if before else "no stage"
+        raise InputError(f"{name}: {which} has finished training yet, so there is no adapter")
     return str(path) if path.exists() else name
 
 

@@ -26,11 +26,17 @@ def test_the_warm_start_and_the_phases_have_rate_factors_of_their_own(finished):
     assert [each["learning_rate"] for each in rates] == pytest.approx([8e-4, 4e-5, 2e-5])
 
 
-def test_the_warm_start_can_run_alone_and_go_on_from_an_adapter(train, run, finished):
-    assert train("--phase", "warmstart", "--init-from", finished, "--max-steps", 1).code == 0
+def test_the_warm_start_can_run_alone_and_go_on_from_an_adapter(train, run, finished_once):
+    assert train("--phase", "warmstart", "--init-from", finished_once, "--max-steps", 1).code == 0
     assert list(RunFolder(run).results()) == ["base", "warmstart"]
-    change = (weights(run, "warmstart") - weights(finished, "phase4")).abs().max()
+    change = (weights(run, "warmstart") - weights(finished_once, "phase4")).abs().max()
     assert 0 < change < 1e-3  # one Adam step at 8e-4
+
+
+def test_a_warm_start_cannot_go_on_from_its_own_run(train, finished):
+    before, result = snapshot(finished), train("--phase", "warmstart", "--init-from", finished)
+    assert (result.code, snapshot(finished)) == (2, before)
+    assert "no stage before warmstart has finished" in result.err
 
 
 def test_each_stage_keeps_its_config_metrics_score_and_transcripts(finished):

@@ -103,8 +103,13 @@ def test_observations_add_no_loss(sampled, talkative, monkeypatch):
     )
     trainer._compute_loss(trainer.model, batch | {"advantages": torch.ones(4)}).backward()
     assert torch.equal(logprobs.grad != 0, batch["sampling_per_token_logps"] != 0)
-    untrained = batch["completion_ids"][0][logprobs.grad[0] == 0]
-    assert talkative.chat.tokenizer.decode(untrained).count("Error: reply with a JSON array") == 26
+
+    def errors(rows):
+        return [talkative.chat.tokenizer.decode(ids).count("Error: reply with a JSON array") for ids in rows]
+
+    untrained = [ids[grad == 0] for ids, grad in zip(batch["completion_ids"], logprobs.grad, strict=True)]
+    assert errors(untrained) == errors(batch["completion_ids"])
+    assert min(errors(untrained)) > 0
 
 
 def loss_and_gradient(trainer, batch):
@@ -199,7 +204,8 @@ def test_the_warm_start_learns_the_replies_alone_by_plain_cross_entropy(build, t
     trainer = build("warmstart")
     batch = next(iter(trainer.get_train_dataloader()))
     learned = talkative.chat.tokenizer.decode(batch["labels"][batch["labels"] != -100])
-    assert learned.startswith('[{"action_type":"get_network_status"}]<|im_end|>[{"action_type":"reroute')
+    assert learned.startswith('[{"action_type":"get_network_status"}]<|im_end|>R5 room 1, 001 stopped to R5')
+    assert '\n[{"action_type":"reroute' in learned
     assert "Turn" not in learned
     stand_in, plain = trainer.model(**batch, fused_lm_head=True).loss, trainer.model(**batch).loss
     parameters = [each for each in trainer.model.parameters() if each.requires_grad]
