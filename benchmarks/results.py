@@ -162,7 +162,7 @@ def draw_curve(figure: Figure) -> None:
         whole.errorbar(list(points), *_with_errors(points.values()), fmt=style, capsize=3, label=tier)
     whole.set(title="The shipment curriculum", ylabel="score on unseen tasks", ylim=(-0.03, 1.03))
     whole.set_xticks(range(len(stages)), [STAGES[name] for name in stages])
-    whole.legend(loc="upper left")
+    whole.legend(loc="lower center", ncols=3, frameon=True)
     bars = {
         fill(label, 11): mean for name, label in BRIEF.items() if (mean := score("shipment", name, "easy"))
     }
