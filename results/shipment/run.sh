@@ -4,7 +4,7 @@ source "$(dirname "$0")/../common.sh" shipment shipment turns
 
 train long
 [ -d adapter ] || dispatchlab export long --adapter --precision fp16 -o adapter
-answer base "$base" easy medium
+answer base "$base" easy medium hard
 answer warmstart long/warmstart medium
 answer phase4 adapter easy medium hard
 
