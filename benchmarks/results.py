@@ -111,11 +111,14 @@ def penalties_table() -> str:
     return table(["After", *(f"`{fault}`" for fault in faults)], rows)
 
 
+def valid_plans(name: str) -> str:
+    found = graded("pack_route", name, "easy")
+    return f"{fmean(each.facts.outcome.valid for each in found.transcripts):.0%}" if found else "not run"
+
+
 def pack_route_table() -> str:
     def row(name: str, label: str) -> list[str]:
-        found = graded("pack_route", name, "easy")
-        valid = found and f"{fmean(each.facts.outcome.valid for each in found.transcripts):.0%}"
-        return [label, cell(score("pack_route", name, "easy")), valid or "not run"]
+        return [label, cell(score("pack_route", name, "easy")), valid_plans(name)]
 
     players = PACK_ROUTE_STAGES | _scripted("idle", "random", "ffd", "stop_aware", "reference")
     return table(["Player", "Grade on easy", "Valid plans"], starmap(row, players.items()))

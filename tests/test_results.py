@@ -29,9 +29,8 @@ def test_the_readme_repeats_the_headline():
     ]
     headline.append(f"{results.score('shipment', 'quick-phase4', 'easy').mean:.2f} on easy shipments")
     headline.append(f"subtask 1, {results.score('courier', 'warmstart', '1').mean:.2f}")
-    plans = results.graded("pack_route", "warmstart", "easy").transcripts
-    valid = sum(each.facts.outcome.valid for each in plans) / len(plans)
-    headline.append(f"{results.score('pack_route', 'warmstart', 'easy').mean:.2f} with {valid:.0%} valid")
+    valid = results.valid_plans("warmstart")
+    headline.append(f"{results.score('pack_route', 'warmstart', 'easy').mean:.2f} with {valid} valid")
     headline.append(results.cell(results.gain("shipment", "brief-warmstart", "brief-grpo", "easy"), "+.2f"))
     assert [figure for figure in headline if figure not in page("README.md")] == []
 
