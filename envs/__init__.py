@@ -4,12 +4,23 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
-from dispatchlab.envs.base import Environment, Episode, Exploit, Policy, Problem, Script, Situation, Task
+from dispatchlab.envs.base import (
+    Environment,
+    Episode,
+    Exploit,
+    Policy,
+    Problem,
+    Prompt,
+    Script,
+    Situation,
+    Task,
+)
 from dispatchlab.envs.loop import play
-from dispatchlab.envs.transcript import Facts, Fault, Message, Outcome, Transcript, TurnForm
+from dispatchlab.envs.transcript import ActionResult, Facts, Fault, Message, Outcome, Transcript, TurnForm
 from dispatchlab.errors import InputError, unknown
 
 __all__ = [
+    "ActionResult",
     "Environment",
     "Episode",
     "Exploit",
@@ -19,6 +30,7 @@ __all__ = [
     "Outcome",
     "Policy",
     "Problem",
+    "Prompt",
     "Script",
     "Situation",
     "Task",

@@ -6,15 +6,15 @@ task ──► episode ◄──► policy ──► transcript
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, Self, TypeVar, runtime_checkable
 
 from pydantic import Field
 
 from dispatchlab.envs.formats import FileFormat, JsonLines, Split
-from dispatchlab.envs.transcript import Facts, Message, Transcript, replies_in
+from dispatchlab.envs.transcript import ActionResult, Facts, Message, Transcript, replies_in
 from dispatchlab.errors import InputError, unknown
 from dispatchlab.files import Record, validate
 
@@ -51,6 +51,52 @@ class Episode(Protocol[ViewT]):
 
     def finish(self) -> Facts:
         """Play whatever is left idle, and say what happened."""
+
+
+@runtime_checkable
+class ListsActions(Protocol):
+    """An episode that tells its transcript what each reply did."""
+
+    def last_actions(self) -> Sequence[ActionResult]:
+        """Those of the latest `step`, in the order written."""
+
+
+@runtime_checkable
+class FullPrompt(Protocol):
+    """An episode with a second prompt, for a model that was not trained on the first."""
+
+    def full_opening(self) -> Sequence[Message]:
+        """The goal, every rule that is scored, and one whole example reply."""
+
+
+@runtime_checkable
+class OwnFaults(Protocol):
+    """An environment whose episodes report faults other than those in `Fault`."""
+
+    faults: tuple[str, ...]
+    """Their names, which a curriculum may then use as penalties."""
+
+
+PromptStyle = Literal["terse", "full"]
+_RULES = "{rules}"
+
+
+class Prompt(Record):
+    """How an episode opens. A model should be played with the prompt that it was trained on."""
+
+    style: PromptStyle = "terse"
+    system: str | None = None
+    """In place of the environment's system message, which `{rules}` stands for."""
+
+    def opening(self, episode: Episode[Any]) -> list[Message]:
+        if self.style == "full" and isinstance(episode, FullPrompt):
+            messages = list(episode.full_opening())
+        else:
+            messages = list(episode.opening())
+        if self.system is None:
+            return messages
+        rules = messages.pop(0)["content"] if messages[0]["role"] == "system" else ""
+        return [Message(role="system", content=self.system.replace(_RULES, rules)), *messages]
 
 
 @dataclass(frozen=True)
@@ -206,3 +252,4 @@ class Problem:
     environment: Environment[Any]
     task: Task
     mode: str
+    prompt: Prompt = field(default_factory=Prompt)

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dispatchlab.envs.base import Policy, Problem, Situation
-from dispatchlab.envs.transcript import Message, Transcript, replies_in
+from dispatchlab.envs.base import ListsActions, Policy, Problem, Situation
+from dispatchlab.envs.transcript import ActionResult, Message, Transcript, replies_in
 
 
 class Conversation:
@@ -14,7 +14,8 @@ class Conversation:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         self._episode = problem.environment.start(problem.task, problem.mode)
-        self._messages = list(self._episode.opening())
+        self._messages = problem.prompt.opening(self._episode)
+        self._actions: list[tuple[ActionResult, ...]] = []
         self.open = True
 
     @property
@@ -31,14 +32,17 @@ class Conversation:
     def advance(self, reply: str | None) -> None:
         if reply is not None:
             self._messages.append(Message(role="assistant", content=reply))
-            if (observation := self._episode.step(reply)) is not None:
+            episode = self._episode
+            observation = episode.step(reply)
+            self._actions.append(tuple(episode.last_actions()) if isinstance(episode, ListsActions) else ())
+            if observation is not None:
                 self._messages.append(Message(role="user", content=observation))
                 return
         self.open = False
 
     def finish(self) -> Transcript:
-        problem = self._problem
-        return Transcript(problem.task.id, problem.mode, self.messages, self._episode.finish())
+        problem, facts = self._problem, self._episode.finish()
+        return Transcript(problem.task.id, problem.mode, self.messages, facts, tuple(self._actions))
 
 
 def resume(problem: Problem, replies: Iterable[str]) -> Conversation:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 
 class Message(TypedDict):
@@ -51,6 +51,9 @@ class Truth:
 class CustomerMessage:
     text: str
     truth: Truth
+    """`now` is when it was sent. `eta` and `causes` are as they stood at the end of the episode."""
+    earlier: tuple["CustomerMessage", ...] = ()
+    """What the same customer was told before, oldest first."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,8 @@ class Facts:
     outcome: Outcome
     forms: tuple[TurnForm, ...] = ()
     """One for each turn that the policy wrote in."""
-    faults: tuple[Fault, ...] = ()
+    faults: tuple[str, ...] = ()
+    """Each is a `Fault`, or one that the environment names in `OwnFaults.faults`."""
     progress: float | None = None
     """The share of the possible routing work that was done."""
     customers: Mapping[str, CustomerMessage | None] | None = None
@@ -82,11 +86,25 @@ class Facts:
 
 
 @dataclass(frozen=True)
+class ActionResult:
+    """One action of a reply, and what came of it."""
+
+    action: Any
+    """Of the environment's own type, or `None` if what stood in its place could not be read."""
+    result: str = ""
+    """What the environment answered to it, if anything."""
+    error: str | None = None
+    """Why it was not carried out."""
+
+
+@dataclass(frozen=True)
 class Transcript:
     task_id: str
     mode: str
     messages: tuple[Message, ...]
     facts: Facts
+    actions: tuple[tuple[ActionResult, ...], ...] = ()
+    """The actions of each reply. A reply has none where the episode is no `ListsActions`."""
 
     @property
     def replies(self) -> list[str]:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 from pydantic import NonNegativeFloat
 
-from dispatchlab.envs.transcript import Fault, Transcript
+from dispatchlab.envs.transcript import Transcript
 from dispatchlab.files import Record
 
 
@@ -21,5 +21,5 @@ class Reward(Record, ABC):
 class Penalties(Record):
     """What each fault costs. A subclass has one field for each fault that it charges for."""
 
-    def charge(self, faults: tuple[Fault, ...]) -> float:
+    def charge(self, faults: tuple[str, ...]) -> float:
         return sum((getattr(self, fault, 0.0) for fault in faults), start=0.0)
