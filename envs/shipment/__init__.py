@@ -6,14 +6,14 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from dispatchlab.envs.base import Environment, Policy, Script
-from dispatchlab.envs.shipment import generator
-from dispatchlab.envs.shipment.baselines import BASELINES
+from dispatchlab.envs.shipment.generators.tiers import TIERS, generate_task
+from dispatchlab.envs.shipment.players.baselines import BASELINES
 from dispatchlab.envs.shipment.episode import ShipmentEpisode
-from dispatchlab.envs.shipment.exploits import EXPLOITS
-from dispatchlab.envs.shipment.first_fit import first_fit
-from dispatchlab.envs.shipment.named import NAMED
-from dispatchlab.envs.shipment.named_crises import NAMED_CRISES
-from dispatchlab.envs.shipment.policies import clumsy, idle, random_play, reference, scripted
+from dispatchlab.envs.shipment.players.exploits import EXPLOITS
+from dispatchlab.envs.shipment.players.first_fit import first_fit
+from dispatchlab.envs.shipment.generators.named import NAMED
+from dispatchlab.envs.shipment.generators.named_crises import NAMED_CRISES
+from dispatchlab.envs.shipment.players.policies import clumsy, idle, random_play, reference, scripted
 from dispatchlab.envs.shipment.task import ShipmentTask
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class ShipmentEnvironment(Environment[ShipmentTask]):
     name = "shipment"
     task_type = ShipmentTask
     modes = ("turns", "one_shot")
-    tiers = tuple(generator.TIERS)
+    tiers = tuple(TIERS)
     policies = MappingProxyType(
         {
             "reference": scripted(reference),
@@ -43,7 +43,7 @@ class ShipmentEnvironment(Environment[ShipmentTask]):
         return ShipmentEpisode(task, one_shot=mode == "one_shot")
 
     def generate(self, tier: str, task_id: str, random: Random) -> ShipmentTask:
-        return generator.generate(tier, task_id, random)
+        return generate_task(tier, task_id, random)
 
     def teacher(self, task: ShipmentTask) -> Policy:
         """`first_fit` knows none of the rules of the larger crises."""
@@ -51,12 +51,12 @@ class ShipmentEnvironment(Environment[ShipmentTask]):
         return self.policies["reference" if larger else "first_fit"]
 
     def draw(self, figure: "Figure", task: ShipmentTask, replies: Sequence[str], mode: str) -> None:
-        from dispatchlab.envs.shipment.drawing import draw_shift
+        from dispatchlab.envs.shipment.drawing.episode import draw_episode
 
         episode = self.start(task, mode)
         for reply in replies:
             episode.step(reply)
-        draw_shift(figure, *episode.play_out())
+        draw_episode(figure, *episode.play_out())
 
     def named(self, tier: str) -> ShipmentTask:
         return (NAMED | NAMED_CRISES)[self.resolve_tier(tier)]

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
 from dispatchlab.envs.replies import find_json, partial_credit, to_json, wrong_shape_credit
-from dispatchlab.envs.shipment.network import MAX_PRIORITY
+from dispatchlab.envs.shipment.rules.network import MAX_PRIORITY
 
 MAX_MESSAGE_CHARS = 1_000
 _KEYWORDS = ("action_type", "get_network_status", "end_turn", "reroute_shipment", "shipment_id")

@@ -1,4 +1,4 @@
-"""A shift played in text: replies in, observations out, and a record of how well each turn was written."""
+"""A simulation played in text: replies in, observations out, and a record of how well each turn was written."""
 
 from dataclasses import dataclass
 
@@ -14,9 +14,9 @@ from dispatchlab.envs.shipment.actions import (
     SetPriority,
     parse_reply,
 )
-from dispatchlab.envs.shipment.network import Network
-from dispatchlab.envs.shipment.shift import Move, Shift
-from dispatchlab.envs.shipment.sight import Sight, View
+from dispatchlab.envs.shipment.rules.network import Network
+from dispatchlab.envs.shipment.rules.simulation import Move, Simulation
+from dispatchlab.envs.shipment.rules.visibility import Visibility, View
 from dispatchlab.envs.shipment.task import ShipmentTask
 from dispatchlab.envs.transcript import Facts, Fault, Message, TurnForm
 from dispatchlab.errors import InputError
@@ -38,10 +38,10 @@ class ShipmentEpisode:
         if one_shot and (task.regions or task.forecast_turns):
             rule = "regions, read one a turn" if task.regions else "a forecast of later turns"
             raise InputError(f"task {task.id} has {rule}, so it can't be played one_shot; use the mode turns")
-        self._shift = Shift(task.model_copy(update={"turns": 1}) if one_shot else task)
-        self._sight = Sight(self._shift)
+        self._simulation = Simulation(task.model_copy(update={"turns": 1}) if one_shot else task)
+        self._visibility = Visibility(self._simulation)
         if one_shot:
-            self._sight.look(None)
+            self._visibility.look(None)
         self._one_shot = one_shot
         # Enough to read the status, set priorities, end the turn, and move, tell and escalate everything.
         self._action_cap = 3 + 3 * len(task.shipments)
@@ -53,22 +53,22 @@ class ShipmentEpisode:
         self._faults: list[Fault] = []
 
     def opening(self) -> list[Message]:
-        rules, briefing = prompts.rules(self._shift.task, self._one_shot), prompts.briefing(self._shift)
+        rules, briefing = prompts.rules(self._simulation.task, self._one_shot), prompts.briefing(self._simulation)
         if self._one_shot:
-            briefing = "\n".join([briefing, "Routes", *prompts.status(self._shift.network, one_shot=True)])
+            briefing = "\n".join([briefing, "Routes", *prompts.status(self._simulation.network, one_shot=True)])
         return [Message(role="system", content=rules), Message(role="user", content=briefing)]
 
     def view(self) -> View:
-        return self._sight.view(self._turn.replies, self._one_shot)
+        return self._visibility.view(self._turn.replies, self._one_shot)
 
     def step(self, reply: str) -> str | None:
-        if self._shift.over:
+        if self._simulation.over:
             return None
-        parsed, turn, status_was_known = parse_reply(reply), self._turn, self._sight.status_known
+        parsed, turn, status_was_known = parse_reply(reply), self._turn, self._visibility.status_known
         turn.replies += 1
         turn.syntax = min(turn.syntax, parsed.syntax)
         self._faults += [Fault.DUPLICATE_END_TURN] * (parsed.end_turns - 1)
-        lines, actions_before, before = [], turn.actions, self._shift.network
+        lines, actions_before, before = [], turn.actions, self._simulation.network
         for action in parsed.actions[: self._action_cap - turn.actions]:
             # A reroute in the same reply as the status call was written without reading the answer.
             too_early = isinstance(action, Reroute) or (
@@ -83,24 +83,24 @@ class ShipmentEpisode:
         turn.concise &= parsed.concise and turn.actions - actions_before == len(parsed.actions)
         if turn.closed or turn.actions == self._action_cap or self._one_shot:
             lines += self._end_turn()
-        return None if self._shift.over else "\n".join(lines) or "Done"
+        return None if self._simulation.over else "\n".join(lines) or "Done"
 
-    def play_out(self) -> tuple[Shift, Sight]:
+    def play_out(self) -> tuple[Simulation, Visibility]:
         """Plays whatever is left idle."""
-        while not self._shift.over:
+        while not self._simulation.over:
             self._end_turn()
-        return self._shift, self._sight
+        return self._simulation, self._visibility
 
     def finish(self) -> Facts:
-        shift, _ = self.play_out()
+        simulation, _ = self.play_out()
         return Facts(
-            outcome=scoring.outcome(shift),
+            outcome=scoring.outcome(simulation),
             forms=tuple(self._forms),
-            faults=(*self._faults, *shift.faults),
-            progress=scoring.progress(shift),
-            customers={key: shift.last_messages.get(key) for key in sorted(shift.affected)},
-            turns=shift.task.turns,
-            items=len(shift.task.shipments),
+            faults=(*self._faults, *simulation.faults),
+            progress=scoring.progress(simulation),
+            customers={key: simulation.last_messages.get(key) for key in sorted(simulation.affected)},
+            turns=simulation.task.turns,
+            items=len(simulation.task.shipments),
         )
 
     def _run(self, action: Action | Malformed) -> list[str]:
@@ -112,31 +112,31 @@ class ShipmentEpisode:
             case Reroute() | SetPriority() | Escalate():
                 return self._move(action)
             case Communicate():
-                refusal = self._shift.communicate(action)
+                refusal = self._simulation.communicate(action)
                 return [f"Error: {refusal}"] if refusal else []
             case EndTurn():
                 self._turn.closed = True
                 return []
 
     def _read_status(self, asked: str | None) -> list[str]:
-        sight, regions = self._sight, self._shift.task.regions
+        visibility, regions = self._visibility, self._simulation.task.regions
         if self._turn.status_calls:
             self._faults.append(Fault.REPEATED_STATUS)
         region = None
         if regions:
-            region = (sight.region or regions[0]) if asked is None else asked
-            if sight.status_known and region != sight.region:
+            region = (visibility.region or regions[0]) if asked is None else asked
+            if visibility.status_known and region != visibility.region:
                 return ["Error: one region a turn"]
             if region not in regions:
                 self._faults.append(Fault.NO_EFFECT)
                 return [f"Error: the regions are {', '.join(regions)}"]
         self._turn.status_calls += 1
-        network, _ = sight.look(region)
+        network, _ = visibility.look(region)
         last_seen, self._last_status[region] = self._last_status.get(region), network
         return prompts.status(network, last_seen)
 
     def _move(self, move: Move) -> list[str]:
-        if refusal := self._shift.move(move):
+        if refusal := self._simulation.move(move):
             return [f"Error: {refusal}"]
         if isinstance(move, Escalate):
             return [f"{move.shipment_id} escalated"]
@@ -146,13 +146,13 @@ class ShipmentEpisode:
     def _results_of_moves(self, before: Network) -> list[str]:
         moves, self._moves = self._moves, []
         rerouted = {move.shipment_id for move in moves if isinstance(move, Reroute)}
-        return prompts.after_moves(self._shift, before, rerouted, self._sight.region) if moves else []
+        return prompts.after_moves(self._simulation, before, rerouted, self._visibility.region) if moves else []
 
     def _end_turn(self) -> list[str]:
-        turn, shift = self._turn, self._shift
+        turn, simulation = self._turn, self._simulation
         if turn.replies:
             self._forms.append(TurnForm(turn.syntax, turn.concise, turn.opened, turn.closed))
         self._turn = _Turn()
-        before, affected_before = shift.network, shift.affected
-        self._sight.end_turn()
-        return prompts.new_turn(shift, before, affected_before)
+        before, affected_before = simulation.network, simulation.affected
+        self._visibility.end_turn()
+        return prompts.new_turn(simulation, before, affected_before)

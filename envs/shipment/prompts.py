@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Set
 
 from dispatchlab.envs.clock import HOUR, format_hours, format_time
-from dispatchlab.envs.shipment.chains import JOINT, MAX_LEGS
-from dispatchlab.envs.shipment.network import HANDOVER, MAX_PRIORITY, OVERTAKE, QUEUE, Load, Network
-from dispatchlab.envs.shipment.roads import Road
-from dispatchlab.envs.shipment.shift import Shift
+from dispatchlab.envs.shipment.rules.chains import JOINT, MAX_LEGS
+from dispatchlab.envs.shipment.rules.network import HANDOVER, MAX_PRIORITY, OVERTAKE, QUEUE, Load, Network
+from dispatchlab.envs.shipment.rules.roads import Road
+from dispatchlab.envs.shipment.rules.simulation import Simulation
 from dispatchlab.envs.shipment.task import Mode, ShipmentTask
 
 _ACTIONS = f"""\
@@ -49,15 +49,15 @@ def rules(task: ShipmentTask, one_shot: bool) -> str:
     return "\n".join([ONE_SHOT_RULES if one_shot else RULES, *(rule for rule in further if further[rule])])
 
 
-def briefing(shift: Shift) -> str:
-    network = shift.network
+def briefing(simulation: Simulation) -> str:
+    network = simulation.network
     lines = [_turn_line(network, with_day=True)]
     loads = list(network.loads.values())
-    for region in shift.task.regions or (None,):
+    for region in simulation.task.regions or (None,):
         lines += [f"Region {region}"] if region else []
         here = (load for load in loads if network.region(load) == region)
-        lines += _by_lane((network.roads[load.route].lane, _shipment(shift, load)) for load in here)
-    if hubs := [f"{hub.name} {format_hours(round(hub.transfer_h * HOUR))}" for hub in shift.task.hubs]:
+        lines += _by_lane((network.roads[load.route].lane, _shipment(simulation, load)) for load in here)
+    if hubs := [f"{hub.name} {format_hours(round(hub.transfer_h * HOUR))}" for hub in simulation.task.hubs]:
         lines.append(f"Transfer at hubs: {', '.join(hubs)}")
     if network.stopped_carriers:
         working = [carrier for carrier in network.carriers if carrier not in network.stopped_carriers]
@@ -66,12 +66,12 @@ def briefing(shift: Shift) -> str:
     return "\n".join(lines)
 
 
-def new_turn(shift: Shift, before: Network, affected_before: frozenset[str]) -> list[str]:
-    network = shift.network
+def new_turn(simulation: Simulation, before: Network, affected_before: frozenset[str]) -> list[str]:
+    network = simulation.network
     lines = [_turn_line(network, with_day=False)]
     for load in network.loads.values():
-        if load.id in shift.affected - affected_before:
-            lines.append(f"{position(network, load)} {_causes(shift, load)}")
+        if load.id in simulation.affected - affected_before:
+            lines.append(f"{position(network, load)} {_causes(simulation, load)}")
         elif network.etas[load.id] != before.etas[load.id]:
             lines.append(position(network, load))
     if gone := [key for key, load in network.loads.items() if load.set_off and not before.loads[key].set_off]:
@@ -100,11 +100,11 @@ def status(network: Network, last_seen: Network | None = None, one_shot: bool = 
     return _by_lane((lane, line) for lane, lines in lanes.items() for line in lines) or ["No change"]
 
 
-def after_moves(shift: Shift, before: Network, rerouted: Set[str], region: str | None) -> list[str]:
+def after_moves(simulation: Simulation, before: Network, rerouted: Set[str], region: str | None) -> list[str]:
     """A line for each shipment whose customer may now be owed news, with all that a message needs."""
-    network, untold = shift.network, shift.affected - shift.told.keys()
+    network, untold = simulation.network, simulation.affected - simulation.told.keys()
     return [
-        position(network, load) + f" {_causes(shift, load)}" * (key in shift.affected)
+        position(network, load) + f" {_causes(simulation, load)}" * (key in simulation.affected)
         for key, load in network.loads.items()
         if key in rerouted
         or network.etas[key] != before.etas[key]
@@ -129,8 +129,8 @@ def _by_lane(lines: Iterable[tuple[str, str]]) -> list[str]:
     return [line for block in lanes.values() for line in block]
 
 
-def _shipment(shift: Shift, load: Load) -> str:
-    network, booking = shift.network, load.booking
+def _shipment(simulation: Simulation, load: Load) -> str:
+    network, booking = simulation.network, load.booking
     words = [load.id, f"perishable {booking.cargo}" if booking.perishable else booking.cargo]
     words += [f"Rs{booking.value / 1000:g}k", f"on {load.route}"]
     if network.stopped_carriers:
@@ -138,8 +138,8 @@ def _shipment(shift: Shift, load: Load) -> str:
     words.append(f"eta {format_time(network.eta(load), network.now)}")
     words.append(f"sla {format_hours(network.buffer(load))}")
     words.append(f"late {format_hours(network.delay(load))}" if network.delay(load) else "on time")
-    if load.id in shift.affected:
-        words.append(_causes(shift, load))
+    if load.id in simulation.affected:
+        words.append(_causes(simulation, load))
     return " ".join(words)
 
 
@@ -148,8 +148,8 @@ def _holdup(network: Network, load: Load) -> str:
     return f"{load.id} {' and '.join(states)} on {load.route}"
 
 
-def _causes(shift: Shift, load: Load) -> str:
-    return f"due to {' and '.join(shift.task.causes(load.booking))}"
+def _causes(simulation: Simulation, load: Load) -> str:
+    return f"due to {' and '.join(simulation.task.causes(load.booking))}"
 
 
 def _road(network: Network, road: Road, with_eta: bool) -> str:

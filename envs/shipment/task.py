@@ -13,7 +13,7 @@ from pydantic import AfterValidator, Field, SerializerFunctionWrapHandler, model
 from dispatchlab.envs.base import Task
 from dispatchlab.envs.clock import DAY, HOUR, WEEKDAYS
 from dispatchlab.envs.message_quality import CAUSES
-from dispatchlab.envs.shipment.chains import JOINT, MAX_LEGS, chains, ends, through
+from dispatchlab.envs.shipment.rules.chains import JOINT, MAX_LEGS, chains, ends, through
 from dispatchlab.errors import unknown
 from dispatchlab.files import Record, plain_text
 

@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from dispatchlab.envs.shipment.network import opening_network
+from dispatchlab.envs.shipment.rules.network import opening_network
 from tests.envs.shipment.crisis import sample
 from tests.helpers import SHIPMENT, shipment_problems
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from dispatchlab.envs.clock import DAY, HOUR
-from dispatchlab.envs.shipment.draws import (
+from dispatchlab.envs.shipment.generators.draws import (
     CARRIERS,
     CLOSED,
     draw_shipment,
@@ -13,8 +13,8 @@ from dispatchlab.envs.shipment.draws import (
     in_id_order,
     shuffled_ids,
 )
-from dispatchlab.envs.shipment.network import QUEUE, opening_network
-from dispatchlab.envs.shipment.roads import SLOWDOWN, Road, chain
+from dispatchlab.envs.shipment.rules.network import QUEUE, opening_network
+from dispatchlab.envs.shipment.rules.roads import SLOWDOWN, Road, chain
 from dispatchlab.envs.shipment.task import (
     Congestion,
     Disruption,
@@ -156,7 +156,7 @@ def _draw_corridor(coast: _Coast, start: int, random: Random) -> _Corridor:
             )
             departs, minutes, room = too_soon, halves(coast.onward - 2, coast.onward), random.randint(1, 2)
         services.append(_Leg(leg(hub, coast.destination, mode, minutes, room, departs), opens))
-    # The booked ship sails once a shipment that waits out the shift has queued for it.
+    # The booked ship sails once a shipment that waits out the simulation has queued for it.
     sails = start + QUEUE + _TURNS * _TURN_MINUTES + halves(0, 1)
     due = max(arrivals) + halves(2, 4)
     booked = leg(_ORIGIN, coast.destination, Mode.SEA, due - sails - SLOWDOWN[Congestion.CLOSED], 0, sails)

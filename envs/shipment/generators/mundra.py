@@ -2,7 +2,7 @@
 
 from random import Random
 
-from dispatchlab.envs.shipment.draws import (
+from dispatchlab.envs.shipment.generators.draws import (
     CARRIERS,
     draw_routes,
     draw_shipment,

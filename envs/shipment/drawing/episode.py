@@ -1,27 +1,27 @@
-"""A finished shift as a picture, of the kind that shows its task's rules."""
+"""A finished simulation as a picture, of the kind that shows its task's rules."""
 
 from matplotlib.figure import Figure
 
 from dispatchlab.envs.clock import HOUR
-from dispatchlab.envs.shipment.drawing_crises import draw_floods, draw_journeys, draw_regions
-from dispatchlab.envs.shipment.drawing_style import CONGESTION_COLOURS, add_legend
-from dispatchlab.envs.shipment.network import Network
-from dispatchlab.envs.shipment.shift import Shift
-from dispatchlab.envs.shipment.sight import Sight
+from dispatchlab.envs.shipment.drawing.crises import draw_floods, draw_journeys, draw_regions
+from dispatchlab.envs.shipment.drawing.style import CONGESTION_COLOURS, add_legend
+from dispatchlab.envs.shipment.rules.network import Network
+from dispatchlab.envs.shipment.rules.simulation import Simulation
+from dispatchlab.envs.shipment.rules.visibility import Visibility
 from dispatchlab.terminal import caption
 
 _LANE_GAP = 1.2
 
 
-def draw_shift(figure: Figure, shift: Shift, sight: Sight) -> None:
-    if shift.task.has_legs:
-        draw_journeys(figure, shift)
-    elif shift.task.forecast_turns:
-        draw_floods(figure, shift)
-    elif shift.task.regions:
-        draw_regions(figure, shift, sight.looks)
+def draw_episode(figure: Figure, simulation: Simulation, visibility: Visibility) -> None:
+    if simulation.task.has_legs:
+        draw_journeys(figure, simulation)
+    elif simulation.task.forecast_turns:
+        draw_floods(figure, simulation)
+    elif simulation.task.regions:
+        draw_regions(figure, simulation, visibility.looks)
     else:
-        draw_network(figure, shift.network)
+        draw_network(figure, simulation.network)
 
 
 def draw_network(figure: Figure, network: Network) -> None:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from random import Random
 
-from dispatchlab.envs.shipment import kolkata, mundra, vizag
-from dispatchlab.envs.shipment.draws import (
+from dispatchlab.envs.shipment.generators import kolkata, mundra, vizag
+from dispatchlab.envs.shipment.generators.draws import (
     CARRIERS,
     draw_routes,
     draw_shipment,
@@ -15,8 +15,8 @@ from dispatchlab.envs.shipment.draws import (
     in_id_order,
     shuffled_ids,
 )
-from dispatchlab.envs.shipment.raw_score import COMMUNICATION_WEIGHT
-from dispatchlab.envs.shipment.scoring import yardstick
+from dispatchlab.envs.shipment.rules.raw_score import COMMUNICATION_WEIGHT
+from dispatchlab.envs.shipment.scoring import score_range
 from dispatchlab.envs.shipment.task import Disruption, ShipmentTask
 
 # Rough hours by lorry on the main road.
@@ -97,9 +97,9 @@ TIERS: dict[str, Callable[[str, Random], ShipmentTask]] = {
 }
 
 
-def generate(tier: str, task_id: str, random: Random) -> ShipmentTask:
+def generate_task(tier: str, task_id: str, random: Random) -> ShipmentTask:
     while True:
         task = TIERS[tier](task_id, random)
-        best = yardstick(task)
+        best = score_range(task)
         if best.reference_raw - COMMUNICATION_WEIGHT - best.idle_raw >= _MIN_GAIN:
             return task

@@ -1,10 +1,10 @@
-"""What the agent has been shown of a shift, as typed data."""
+"""What the agent has been shown of a simulation, as typed data."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from dispatchlab.envs.shipment.network import Load, Network
-from dispatchlab.envs.shipment.shift import Shift
+from dispatchlab.envs.shipment.rules.network import Load, Network
+from dispatchlab.envs.shipment.rules.simulation import Simulation
 
 
 @dataclass(frozen=True)
@@ -33,34 +33,34 @@ class View:
     """What this turn's status showed, and the same after idle play. `None` until it is read."""
 
 
-class Sight:
-    def __init__(self, shift: Shift) -> None:
-        self._shift = shift
+class Visibility:
+    def __init__(self, simulation: Simulation) -> None:
+        self._simulation = simulation
         self.looks: dict[int, str | None] = {}
         """The region read in each turn that had a status. `None` is the whole network."""
-        self._expected = {key: min(load.promised, load.deadline) for key, load in shift.network.loads.items()}
+        self._expected = {key: min(load.promised, load.deadline) for key, load in simulation.network.loads.items()}
 
     @property
     def status_known(self) -> bool:
-        return self._shift.network.turn in self.looks
+        return self._simulation.network.turn in self.looks
 
     @property
     def region(self) -> str | None:
-        return self.looks.get(self._shift.network.turn)
+        return self.looks.get(self._simulation.network.turn)
 
     def look(self, region: str | None) -> tuple[Network, Network]:
-        self.looks[self._shift.network.turn] = region
+        self.looks[self._simulation.network.turn] = region
         return self._networks()
 
     def end_turn(self) -> None:
-        network = self._shift.network
+        network = self._simulation.network
         for key, load in network.loads.items():
             if self.status_known and network.region(load) == self.region:
                 self._expected[key] = network.etas[key]
-        self._shift.end_turn()
+        self._simulation.end_turn()
 
     def shipments(self) -> dict[str, Tracked]:
-        network = self._shift.network
+        network = self._simulation.network
         return {
             key: Tracked(network.region(load), load.booking.importance, eta, eta - self._expected[key])
             for key, load in network.loads.items()
@@ -68,25 +68,25 @@ class Sight:
         }
 
     def view(self, replies_this_turn: int, one_shot: bool) -> View:
-        shift = self._shift
-        loads = shift.network.loads.values()
+        simulation = self._simulation
+        loads = simulation.network.loads.values()
         return View(
-            turn=shift.network.turn,
+            turn=simulation.network.turn,
             replies_this_turn=replies_this_turn,
             one_shot=one_shot,
             shipments=self.shipments(),
-            loads=tuple(load for load in loads if shift.network.region(load) == self.region),
-            causes={load.id: shift.task.causes(load.booking) for load in loads if load.id in shift.affected},
-            told=dict(shift.told),
+            loads=tuple(load for load in loads if simulation.network.region(load) == self.region),
+            causes={load.id: simulation.task.causes(load.booking) for load in loads if load.id in simulation.affected},
+            told=dict(simulation.told),
             networks=self._networks() if self.status_known else None,
         )
 
     def _networks(self) -> tuple[Network, Network]:
-        network = self._shift.network
+        network = self._simulation.network
         if self.region is not None:
             network = network.within(self.region)
         elif len(self.looks) == network.turn + 1:
-            return network, self._shift.idle
+            return network, self._simulation.idle
         return network, _as_if_idle(network)
 
 

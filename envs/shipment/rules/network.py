@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from dispatchlab.envs.clock import HOUR
-from dispatchlab.envs.shipment.roads import Road, roads_by_turn
+from dispatchlab.envs.shipment.rules.roads import Road, roads_by_turn
 from dispatchlab.envs.shipment.task import Shipment, ShipmentTask
 
 QUEUE = 4 * HOUR

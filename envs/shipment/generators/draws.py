@@ -43,7 +43,7 @@ def draw_traffic(
 
     def decoy() -> list[Traffic]:
         first, later = random.choices(decoys, k=2)
-        return _shift(first, later, random.randint(1, 2 * turns), turns)
+        return _changing(first, later, random.randint(1, 2 * turns), turns)
 
     if not scarce:
         good = [flowing(shipments + random.randint(0, 1), random)]
@@ -51,11 +51,11 @@ def draw_traffic(
     opens = random.randint(1, turns - 2)
     relief = flowing(random.choice((1, 2, 2)), random, (*_OPEN, *_OPEN, Congestion.MODERATE))
     jams = random.randint(opens, turns + 1)
-    good = _shift(flowing(1, random), booked, jams, turns)
-    return [[booked], good, _shift(random.choice(decoys), relief, opens, turns), decoy()]
+    good = _changing(flowing(1, random), booked, jams, turns)
+    return [[booked], good, _changing(random.choice(decoys), relief, opens, turns), decoy()]
 
 
-def _shift(first: Traffic, later: Traffic, turn: int, turns: int) -> list[Traffic]:
+def _changing(first: Traffic, later: Traffic, turn: int, turns: int) -> list[Traffic]:
     """Traffic that changes at `turn`, if play lasts that long."""
     return [first] * turn + [later] if turn < turns else [first]
 

@@ -7,7 +7,7 @@ Routes R1 to R6 and each shipment's route, buffer, delay and value are that envi
 from collections.abc import Iterable
 from typing import Any
 
-from dispatchlab.envs.shipment.draws import CLOSED, HEAVY
+from dispatchlab.envs.shipment.generators.draws import CLOSED, HEAVY
 from dispatchlab.envs.shipment.task import Congestion, Disruption, Route, Shipment, ShipmentTask, Traffic
 
 _MUMBAI, _DELHI, _CHENNAI = "Mumbai-Pune", "Delhi-Agra", "Chennai-Bangalore"

@@ -7,11 +7,11 @@ counts the room down, so that each choice follows from the words just before it.
 from dispatchlab.envs.base import Situation
 from dispatchlab.envs.replies import find_json
 from dispatchlab.envs.shipment.actions import Action, EndTurn, Reroute, write_reply
-from dispatchlab.envs.shipment.network import Load, Network
-from dispatchlab.envs.shipment.policies import read_status, true_message
-from dispatchlab.envs.shipment.roads import Road
-from dispatchlab.envs.shipment.shift import carry_out
-from dispatchlab.envs.shipment.sight import View
+from dispatchlab.envs.shipment.rules.network import Load, Network
+from dispatchlab.envs.shipment.players.policies import read_status, true_message
+from dispatchlab.envs.shipment.rules.roads import Road
+from dispatchlab.envs.shipment.rules.simulation import carry_out
+from dispatchlab.envs.shipment.rules.visibility import View
 
 
 def first_fit(situation: Situation[View]) -> str:

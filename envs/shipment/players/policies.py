@@ -15,10 +15,10 @@ from dispatchlab.envs.shipment.actions import (
     SetPriority,
     write_reply,
 )
-from dispatchlab.envs.shipment.network import Network
-from dispatchlab.envs.shipment.shift import Move, carry_out
-from dispatchlab.envs.shipment.sight import View
-from dispatchlab.envs.shipment.strategy import choose_moves, choose_region
+from dispatchlab.envs.shipment.rules.network import Network
+from dispatchlab.envs.shipment.rules.simulation import Move, carry_out
+from dispatchlab.envs.shipment.rules.visibility import View
+from dispatchlab.envs.shipment.solvers.strategy import choose_moves, choose_region
 
 Player = Callable[[Situation[View]], list[Action]]
 Search = Callable[[Network, Network], list[Move]]
@@ -73,14 +73,14 @@ def _needs_news(view: View, network: Network, key: str) -> bool:
 
 def clumsy(situation: Situation[View]) -> list[Action]:
     """The reference, with three in ten actions turned into a mistake."""
-    chance, networks = situation.random(), situation.view.networks
+    random, networks = situation.random(), situation.view.networks
     actions: list[Action] = []
     for action in reference(situation):
-        if chance.random() >= 0.3:
+        if random.random() >= 0.3:
             actions.append(action)
         elif isinstance(action, Reroute) and networks:
             wrong = [key for key in (*networks[0].roads, "") if key != action.new_route]
-            actions.append(Reroute(shipment_id=action.shipment_id, new_route=chance.choice(wrong)))
+            actions.append(Reroute(shipment_id=action.shipment_id, new_route=random.choice(wrong)))
         elif isinstance(action, Communicate):
             actions.append(Communicate(shipment_id=action.shipment_id, message=apology("fog", "3:10am")))
         elif isinstance(action, GetStatus | EndTurn):
@@ -96,19 +96,19 @@ def idle(situation: Situation[View]) -> list[Action]:
 
 def random_play(situation: Situation[View]) -> list[Action]:
     """Read the status, then do one well-formed thing at random for each shipment."""
-    view, chance = situation.view, situation.random()
+    view, random = situation.view, situation.random()
     if view.networks is None:
-        return [GetStatus(region=chance.choice([each.region for each in view.shipments.values()]))]
+        return [GetStatus(region=random.choice([each.region for each in view.shipments.values()]))]
     network, _ = view.networks
     actions: list[Action] = []
     for load in view.loads:
-        reroute = Reroute(shipment_id=load.id, new_route=chance.choice(network.lane(load)).id)
-        guess = apology("congestion", format_time(network.now + 60 * chance.randint(1, 12), network.now))
+        reroute = Reroute(shipment_id=load.id, new_route=random.choice(network.lane(load)).id)
+        guess = apology("congestion", format_time(network.now + 60 * random.randint(1, 12), network.now))
         options: list[Action] = [
             reroute,
             Communicate(shipment_id=load.id, message=guess),
             SetPriority(priority_ids=(load.id,)),
             Escalate(shipment_id=load.id),
         ]
-        actions += chance.choices(options, weights=(6, 2, 1, 1))
+        actions += random.choices(options, weights=(6, 2, 1, 1))
     return [*actions, EndTurn()]

@@ -15,9 +15,9 @@ from typing import NamedTuple
 from scipy.optimize import linear_sum_assignment
 
 from dispatchlab.envs.shipment.actions import Escalate, Reroute, SetPriority
-from dispatchlab.envs.shipment.network import MAX_PRIORITY, QUEUE, Load, Network, places_gained
-from dispatchlab.envs.shipment.raw_score import Stakes, final_eta, raw_score
-from dispatchlab.envs.shipment.shift import Move
+from dispatchlab.envs.shipment.rules.network import MAX_PRIORITY, QUEUE, Load, Network, places_gained
+from dispatchlab.envs.shipment.rules.raw_score import Stakes, final_eta, raw_score
+from dispatchlab.envs.shipment.rules.simulation import Move
 
 _ACTION_COST = 1e-9
 """Breaks ties in favour of doing less."""

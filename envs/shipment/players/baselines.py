@@ -6,12 +6,12 @@ from functools import partial
 
 from dispatchlab.envs.base import Script, Situation
 from dispatchlab.envs.shipment.actions import Action, GetStatus
-from dispatchlab.envs.shipment.network import Network
-from dispatchlab.envs.shipment.policies import reference, scripted
-from dispatchlab.envs.shipment.roads import Road, chain
-from dispatchlab.envs.shipment.shift import Move
-from dispatchlab.envs.shipment.sight import View
-from dispatchlab.envs.shipment.strategy import choose_moves
+from dispatchlab.envs.shipment.rules.network import Network
+from dispatchlab.envs.shipment.players.policies import reference, scripted
+from dispatchlab.envs.shipment.rules.roads import Road, chain
+from dispatchlab.envs.shipment.rules.simulation import Move
+from dispatchlab.envs.shipment.rules.visibility import View
+from dispatchlab.envs.shipment.solvers.strategy import choose_moves
 
 
 def _planning_on(misread: Callable[[Network], Network]) -> Script:

@@ -1,8 +1,8 @@
 """One crisis from its first turn to its last, in typed actions."""
 
 from dispatchlab.envs.shipment.actions import Communicate, Escalate, Reroute, SetPriority
-from dispatchlab.envs.shipment.network import Network, opening_network
-from dispatchlab.envs.shipment.roads import roads_by_turn
+from dispatchlab.envs.shipment.rules.network import Network, opening_network
+from dispatchlab.envs.shipment.rules.roads import roads_by_turn
 from dispatchlab.envs.shipment.task import ShipmentTask
 from dispatchlab.envs.transcript import CustomerMessage, Fault, Truth
 
@@ -26,7 +26,7 @@ def _expected_eta(network: Network, key: str) -> int:
     return network.eta(network.loads[key], overtakes=0)
 
 
-class Shift:
+class Simulation:
     def __init__(self, task: ShipmentTask) -> None:
         self.task = task
         self._traffic = roads_by_turn(task)

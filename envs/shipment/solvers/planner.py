@@ -15,9 +15,9 @@ import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 from dispatchlab.envs.shipment.actions import Escalate, Reroute, SetPriority
-from dispatchlab.envs.shipment.network import MAX_PRIORITY, Load, Network, places_gained
-from dispatchlab.envs.shipment.raw_score import Stakes, raw_score
-from dispatchlab.envs.shipment.shift import Move, carry_out
+from dispatchlab.envs.shipment.rules.network import MAX_PRIORITY, Load, Network, places_gained
+from dispatchlab.envs.shipment.rules.raw_score import Stakes, raw_score
+from dispatchlab.envs.shipment.rules.simulation import Move, carry_out
 
 _SCALE = 1e6
 """Lifts the smallest real difference in raw score well above the solver's tolerance."""

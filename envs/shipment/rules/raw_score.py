@@ -1,6 +1,6 @@
 """What the state of a network is worth, before it is compared with the reference's."""
 
-from dispatchlab.envs.shipment.network import QUEUE, Load, Network
+from dispatchlab.envs.shipment.rules.network import QUEUE, Load, Network
 from dispatchlab.envs.shipment.task import Congestion
 
 DELAY_WEIGHT = 0.4

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from dispatchlab.envs.clock import DAY, HOUR
-from dispatchlab.envs.shipment.chains import JOINT, ends, through
+from dispatchlab.envs.shipment.rules.chains import JOINT, ends, through
 from dispatchlab.envs.shipment.task import Congestion, Mode, ShipmentTask, minute_of_day
 
 SLOWDOWN = {

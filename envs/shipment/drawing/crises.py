@@ -6,9 +6,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dispatchlab.envs.clock import HOUR, format_time
-from dispatchlab.envs.shipment.drawing_style import CONGESTION_COLOURS, add_legend
-from dispatchlab.envs.shipment.network import Load, Network
-from dispatchlab.envs.shipment.shift import Shift
+from dispatchlab.envs.shipment.drawing.style import CONGESTION_COLOURS, add_legend
+from dispatchlab.envs.shipment.rules.network import Load, Network
+from dispatchlab.envs.shipment.rules.simulation import Simulation
 from dispatchlab.envs.shipment.task import Congestion, Mode
 from dispatchlab.terminal import caption
 
@@ -23,14 +23,14 @@ _JOURNEY_COLOURS: dict[str, str] = {
 _STATE_COLOURS = {"moving": "#2a9d8f", "held": "#e76f51", "escalated": "#444444"}
 
 
-def draw_floods(figure: Figure, shift: Shift) -> None:
+def draw_floods(figure: Figure, simulation: Simulation) -> None:
     """A row for each route and a column for each turn, with each shipment where it set off."""
-    axes, history = figure.subplots(), shift.history
-    roads = sorted(shift.network.roads.values(), key=lambda road: (road.lane, road.drive))
+    axes, history = figure.subplots(), simulation.history
+    roads = sorted(simulation.network.roads.values(), key=lambda road: (road.lane, road.drive))
     lanes = list(dict.fromkeys(road.lane for road in roads))
     rows = {road.id: number + lanes.index(road.lane) for number, road in enumerate(roads)}
     labels: dict[tuple[int, str], list[str]] = {}
-    for key, load in shift.network.loads.items():
+    for key, load in simulation.network.loads.items():
         turn = next((each.turn for each in history if not each.held(each.loads[key])), history[-1].turn)
         labels.setdefault((turn, load.route), []).append(_short(key))
     for network in history:
@@ -52,9 +52,9 @@ def draw_floods(figure: Figure, shift: Shift) -> None:
     figure.set_figheight(max(2.6, 1.3 + 0.2 * (len(roads) + len(lanes))))
 
 
-def draw_journeys(figure: Figure, shift: Shift) -> None:
+def draw_journeys(figure: Figure, simulation: Simulation) -> None:
     """A bar for each shipment from the start to its arrival, cut into legs, transfers and waits."""
-    axes, network = figure.subplots(), shift.network
+    axes, network = figure.subplots(), simulation.network
 
     def bar(row: int, begins: int, ends: int, kind: str, label: str = "") -> None:
         left, hours = (begins - network.start) / HOUR, (ends - begins) / HOUR
@@ -78,10 +78,10 @@ def draw_journeys(figure: Figure, shift: Shift) -> None:
     figure.set_figheight(max(2.6, 1.3 + 0.42 * len(network.loads)))
 
 
-def draw_regions(figure: Figure, shift: Shift, looks: Mapping[int, str | None]) -> None:
+def draw_regions(figure: Figure, simulation: Simulation, looks: Mapping[int, str | None]) -> None:
     """A row for each region and a column for each turn, with a dot for each shipment as the turn ended."""
-    axes, regions = figure.subplots(), shift.task.regions
-    for network in shift.history:
+    axes, regions = figure.subplots(), simulation.task.regions
+    for network in simulation.history:
         for row, region in enumerate(regions):
             read = looks.get(network.turn) == region
             face, edge = ("white", "black") if read else ("#e6e6e6", "none")
@@ -92,11 +92,11 @@ def draw_regions(figure: Figure, shift: Shift, looks: Mapping[int, str | None]) 
                 [network.turn + 1 + 0.25 * (n % 3 - (across - 1) / 2) for n in range(len(states))],
                 [row + 0.7 / max(2, down) * (n // 3 - (down - 1) / 2) for n in range(len(states))],
                 color=[_STATE_COLOURS[state] for state in states],
-                s=min(24, 150 / len(shift.history)),
+                s=min(24, 150 / len(simulation.history)),
                 zorder=3,
             )
     axes.set_yticks(range(len(regions)), [caption(region, 16) for region in regions])
-    _turn_grid(axes, len(shift.history), "Shipments by turn; the region read is framed")
+    _turn_grid(axes, len(simulation.history), "Shipments by turn; the region read is framed")
     axes.set_ylim(len(regions) - 0.5, -0.5)
     add_legend(figure, _STATE_COLOURS)
     figure.set_figheight(max(2.6, 1.2 + 0.45 * len(regions)))

@@ -1,0 +1,1 @@
+"""Each tier's random tasks and its named scenario."""

@@ -1,0 +1,1 @@
+"""Scripted policies: the reference, baselines, teachers and exploits."""

@@ -1,0 +1,1 @@
+"""The reference's searches for the best moves of a turn."""
