@@ -6,20 +6,38 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from dispatchlab.envs.base import Environment, Policy, Script
-from dispatchlab.envs.shipment.generators.tiers import TIERS, generate_task
-from dispatchlab.envs.shipment.players.baselines import BASELINES
+from dispatchlab.envs.shipment.actions import (
+    Action,
+    Communicate,
+    EndTurn,
+    Escalate,
+    GetStatus,
+    Reroute,
+    SetPriority,
+)
 from dispatchlab.envs.shipment.episode import ShipmentEpisode
-from dispatchlab.envs.shipment.players.exploits import EXPLOITS
-from dispatchlab.envs.shipment.players.first_fit import first_fit
 from dispatchlab.envs.shipment.generators.named import NAMED
 from dispatchlab.envs.shipment.generators.named_crises import NAMED_CRISES
+from dispatchlab.envs.shipment.generators.tiers import TIERS, generate_task
+from dispatchlab.envs.shipment.players.baselines import BASELINES
+from dispatchlab.envs.shipment.players.exploits import EXPLOITS
+from dispatchlab.envs.shipment.players.first_fit import first_fit, first_fit_varied
 from dispatchlab.envs.shipment.players.policies import clumsy, idle, random_play, reference, scripted
 from dispatchlab.envs.shipment.task import ShipmentTask
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["ShipmentEnvironment"]
+__all__ = [
+    "Action",
+    "Communicate",
+    "EndTurn",
+    "Escalate",
+    "GetStatus",
+    "Reroute",
+    "SetPriority",
+    "ShipmentEnvironment",
+]
 
 
 class ShipmentEnvironment(Environment[ShipmentTask]):
@@ -33,6 +51,7 @@ class ShipmentEnvironment(Environment[ShipmentTask]):
             "idle": scripted(idle),
             "random": scripted(random_play),
             "first_fit": Script(first_fit),
+            "first_fit_varied": Script(first_fit_varied),
             **BASELINES,
         }
     )

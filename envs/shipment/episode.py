@@ -1,6 +1,7 @@
-"""A simulation played in text: replies in, observations out, and a record of how well each turn was written."""
+"""A crisis played in text: replies in, observations out, and a record of how well each turn was written."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 from dispatchlab.envs.shipment import prompts, scoring
 from dispatchlab.envs.shipment.actions import (
@@ -16,9 +17,9 @@ from dispatchlab.envs.shipment.actions import (
 )
 from dispatchlab.envs.shipment.rules.network import Network
 from dispatchlab.envs.shipment.rules.simulation import Move, Simulation
-from dispatchlab.envs.shipment.rules.visibility import Visibility, View
+from dispatchlab.envs.shipment.rules.visibility import View, Visibility
 from dispatchlab.envs.shipment.task import ShipmentTask
-from dispatchlab.envs.transcript import Facts, Fault, Message, TurnForm
+from dispatchlab.envs.transcript import ActionResult, Facts, Fault, Message, TurnForm
 from dispatchlab.errors import InputError
 
 
@@ -47,28 +48,34 @@ class ShipmentEpisode:
         self._action_cap = 3 + 3 * len(task.shipments)
         self._turn = _Turn()
         self._last_status: dict[str | None, Network] = {}
-        self._moves: list[Move] = []
-        """Those of the present reply."""
+        self._results: list[ActionResult] = []
+        """Those of the latest reply."""
         self._forms: list[TurnForm] = []
         self._faults: list[Fault] = []
 
     def opening(self) -> list[Message]:
-        rules, briefing = prompts.rules(self._simulation.task, self._one_shot), prompts.briefing(self._simulation)
+        rules, briefing = (
+            prompts.rules(self._simulation.task, self._one_shot),
+            prompts.briefing(self._simulation),
+        )
         if self._one_shot:
-            briefing = "\n".join([briefing, "Routes", *prompts.status(self._simulation.network, one_shot=True)])
+            briefing = "\n".join(
+                [briefing, "Routes", *prompts.status(self._simulation.network, one_shot=True)]
+            )
         return [Message(role="system", content=rules), Message(role="user", content=briefing)]
 
     def view(self) -> View:
         return self._visibility.view(self._turn.replies, self._one_shot)
 
     def step(self, reply: str) -> str | None:
+        self._results = []
         if self._simulation.over:
             return None
         parsed, turn, status_was_known = parse_reply(reply), self._turn, self._visibility.status_known
         turn.replies += 1
         turn.syntax = min(turn.syntax, parsed.syntax)
         self._faults += [Fault.DUPLICATE_END_TURN] * (parsed.end_turns - 1)
-        lines, actions_before, before = [], turn.actions, self._simulation.network
+        before = self._simulation.network
         for action in parsed.actions[: self._action_cap - turn.actions]:
             # A reroute in the same reply as the status call was written without reading the answer.
             too_early = isinstance(action, Reroute) or (
@@ -76,14 +83,20 @@ class ShipmentEpisode:
             )
             turn.opened &= status_was_known or not too_early
             turn.actions += 1
-            lines += self._run(action)
+            self._results.append(self._run(action))
             if turn.closed:
                 break
-        lines += self._results_of_moves(before)
-        turn.concise &= parsed.concise and turn.actions - actions_before == len(parsed.actions)
+        lines = self._observe(before)
+        not_run = parsed.actions[len(self._results) :]
+        reason = "not run: the turn had ended" if turn.closed else "not run: too many actions in this turn"
+        self._results += [ActionResult(_typed(action), error=reason) for action in not_run]
+        turn.concise &= parsed.concise and not not_run
         if turn.closed or turn.actions == self._action_cap or self._one_shot:
             lines += self._end_turn()
         return None if self._simulation.over else "\n".join(lines) or "Done"
+
+    def last_actions(self) -> list[ActionResult]:
+        return list(self._results)
 
     def play_out(self) -> tuple[Simulation, Visibility]:
         """Plays whatever is left idle."""
@@ -103,50 +116,53 @@ class ShipmentEpisode:
             items=len(simulation.task.shipments),
         )
 
-    def _run(self, action: Action | Malformed) -> list[str]:
+    def _run(self, action: Action | Malformed) -> ActionResult:
         match action:
             case Malformed(problem):
-                return [f"Error: {problem}"]
-            case GetStatus(region=region):
-                return self._read_status(region)
+                return ActionResult(None, error=problem)
+            case GetStatus():
+                return self._read_status(action)
             case Reroute() | SetPriority() | Escalate():
                 return self._move(action)
             case Communicate():
-                refusal = self._simulation.communicate(action)
-                return [f"Error: {refusal}"] if refusal else []
+                return ActionResult(action, error=self._simulation.communicate(action))
             case EndTurn():
                 self._turn.closed = True
-                return []
+                return ActionResult(action)
 
-    def _read_status(self, asked: str | None) -> list[str]:
+    def _read_status(self, action: GetStatus) -> ActionResult:
         visibility, regions = self._visibility, self._simulation.task.regions
         if self._turn.status_calls:
             self._faults.append(Fault.REPEATED_STATUS)
         region = None
         if regions:
-            region = (visibility.region or regions[0]) if asked is None else asked
+            region = (visibility.region or regions[0]) if action.region is None else action.region
             if visibility.status_known and region != visibility.region:
-                return ["Error: one region a turn"]
+                return ActionResult(action, error="one region a turn")
             if region not in regions:
                 self._faults.append(Fault.NO_EFFECT)
-                return [f"Error: the regions are {', '.join(regions)}"]
+                return ActionResult(action, error=f"the regions are {', '.join(regions)}")
         self._turn.status_calls += 1
         network, _ = visibility.look(region)
         last_seen, self._last_status[region] = self._last_status.get(region), network
-        return prompts.status(network, last_seen)
+        return ActionResult(action, "\n".join(prompts.status(network, last_seen)))
 
-    def _move(self, move: Move) -> list[str]:
+    def _move(self, move: Move) -> ActionResult:
         if refusal := self._simulation.move(move):
-            return [f"Error: {refusal}"]
-        if isinstance(move, Escalate):
-            return [f"{move.shipment_id} escalated"]
-        self._moves.append(move)
-        return []
+            return ActionResult(move, error=refusal)
+        return ActionResult(move, f"{move.shipment_id} escalated" if isinstance(move, Escalate) else "")
 
-    def _results_of_moves(self, before: Network) -> list[str]:
-        moves, self._moves = self._moves, []
-        rerouted = {move.shipment_id for move in moves if isinstance(move, Reroute)}
-        return prompts.after_moves(self._simulation, before, rerouted, self._visibility.region) if moves else []
+    def _observe(self, before: Network) -> list[str]:
+        """The answers to a reply. Moves are answered last, since one may alter the ETA of another."""
+        answers = (f"Error: {each.error}" if each.error else each.result for each in self._results)
+        lines = [answer for answer in answers if answer]
+        done = [each.action for each in self._results if each.error is None]
+        if not any(isinstance(action, Reroute | SetPriority) for action in done):
+            return lines
+        rerouted = {action.shipment_id for action in done if isinstance(action, Reroute)}
+        news = prompts.after_moves(self._simulation, before, rerouted, self._visibility.region)
+        self._results = [_with_news(each, news) for each in self._results]
+        return [*lines, *news.values()]
 
     def _end_turn(self) -> list[str]:
         turn, simulation = self._turn, self._simulation
@@ -156,3 +172,17 @@ class ShipmentEpisode:
         before, affected_before = simulation.network, simulation.affected
         self._visibility.end_turn()
         return prompts.new_turn(simulation, before, affected_before)
+
+
+def _typed(action: Action | Malformed) -> Action | None:
+    return None if isinstance(action, Malformed) else action
+
+
+def _with_news(done: ActionResult, news: Mapping[str, str]) -> ActionResult:
+    """A move's result is what the observation says of the shipments that it names."""
+    match done:
+        case ActionResult(Reroute(shipment_id=key), error=None):
+            return replace(done, result=news[key])
+        case ActionResult(SetPriority(priority_ids=keys), error=None):
+            return replace(done, result="\n".join(line for key, line in news.items() if key in keys))
+    return done

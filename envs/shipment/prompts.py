@@ -100,16 +100,18 @@ def status(network: Network, last_seen: Network | None = None, one_shot: bool = 
     return _by_lane((lane, line) for lane, lines in lanes.items() for line in lines) or ["No change"]
 
 
-def after_moves(simulation: Simulation, before: Network, rerouted: Set[str], region: str | None) -> list[str]:
+def after_moves(
+    simulation: Simulation, before: Network, rerouted: Set[str], region: str | None
+) -> dict[str, str]:
     """A line for each shipment whose customer may now be owed news, with all that a message needs."""
     network, untold = simulation.network, simulation.affected - simulation.told.keys()
-    return [
-        position(network, load) + f" {_causes(simulation, load)}" * (key in simulation.affected)
+    return {
+        key: position(network, load) + f" {_causes(simulation, load)}" * (key in simulation.affected)
         for key, load in network.loads.items()
         if key in rerouted
         or network.etas[key] != before.etas[key]
         or (key in untold and network.region(load) == region)
-    ]
+    }
 
 
 def position(network: Network, load: Load) -> str:

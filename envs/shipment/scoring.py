@@ -53,7 +53,10 @@ def outcome(simulation: Simulation) -> Outcome:
 
 
 def progress(simulation: Simulation) -> float:
-    return _share(rescued(simulation.network, simulation.idle, simulation.affected), score_range(simulation.task).reference_rescued)
+    return _share(
+        rescued(simulation.network, simulation.idle, simulation.affected),
+        score_range(simulation.task).reference_rescued,
+    )
 
 
 def _communication(simulation: Simulation) -> float:

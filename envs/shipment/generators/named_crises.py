@@ -1,7 +1,13 @@
 """The fixed scenarios of kolkata, vizag and mundra. The places are real, and the figures made up."""
 
 from dispatchlab.envs.shipment.generators.draws import CLOSED, HEAVY
-from dispatchlab.envs.shipment.generators.named import NAMED_CARRIERS, clear, light, numbered_routes, numbered_shipments
+from dispatchlab.envs.shipment.generators.named import (
+    NAMED_CARRIERS,
+    clear,
+    light,
+    numbered_routes,
+    numbered_shipments,
+)
 from dispatchlab.envs.shipment.task import Disruption, Hub, ShipmentTask
 
 _KOLKATA = ShipmentTask(

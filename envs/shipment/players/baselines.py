@@ -6,8 +6,8 @@ from functools import partial
 
 from dispatchlab.envs.base import Script, Situation
 from dispatchlab.envs.shipment.actions import Action, GetStatus
-from dispatchlab.envs.shipment.rules.network import Network
 from dispatchlab.envs.shipment.players.policies import reference, scripted
+from dispatchlab.envs.shipment.rules.network import Network
 from dispatchlab.envs.shipment.rules.roads import Road, chain
 from dispatchlab.envs.shipment.rules.simulation import Move
 from dispatchlab.envs.shipment.rules.visibility import View

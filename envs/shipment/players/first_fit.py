@@ -4,17 +4,20 @@ Lane by lane, each held shipment takes the last-listed route with room and a wor
 counts the room down, so that each choice follows from the words just before it.
 """
 
+from functools import partial
+
 from dispatchlab.envs.base import Situation
 from dispatchlab.envs.replies import find_json
 from dispatchlab.envs.shipment.actions import Action, EndTurn, Reroute, write_reply
-from dispatchlab.envs.shipment.rules.network import Load, Network
+from dispatchlab.envs.shipment.players.messages import Wording, apology, varied_apology
 from dispatchlab.envs.shipment.players.policies import read_status, true_message
+from dispatchlab.envs.shipment.rules.network import Load, Network
 from dispatchlab.envs.shipment.rules.roads import Road
 from dispatchlab.envs.shipment.rules.simulation import carry_out
 from dispatchlab.envs.shipment.rules.visibility import View
 
 
-def first_fit(situation: Situation[View]) -> str:
+def first_fit(situation: Situation[View], wording: Wording = apology) -> str:
     view = situation.view
     if view.networks is None:
         return write_reply([read_status(view)])
@@ -31,11 +34,16 @@ def first_fit(situation: Situation[View]) -> str:
     actions: list[Action] = [*moves]
     if view.one_shot or not moves:
         waiting = [key for key, load in network.loads.items() if _needs_news(view, network, load)]
-        actions += [*(true_message(view, network, key) for key in waiting), EndTurn()]
+        actions += [*(true_message(view, network, key, wording) for key in waiting), EndTurn()]
     reply = "\n".join(filter(None, ["; ".join(scratch), write_reply(actions)]))
     # A large task's notes may be too long for a scratch line, and a user's ids may look like JSON.
     payload = find_json(reply)
     return reply if payload and payload.concise else write_reply(actions)
+
+
+def first_fit_varied(situation: Situation[View]) -> str:
+    """A teacher whose messages differ in length, so that GRPO has some to choose from."""
+    return first_fit(situation, partial(varied_apology, random=situation.random()))
 
 
 def _needs_news(view: View, network: Network, load: Load) -> bool:

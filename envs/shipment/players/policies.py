@@ -15,6 +15,7 @@ from dispatchlab.envs.shipment.actions import (
     SetPriority,
     write_reply,
 )
+from dispatchlab.envs.shipment.players.messages import Wording, apology
 from dispatchlab.envs.shipment.rules.network import Network
 from dispatchlab.envs.shipment.rules.simulation import Move, carry_out
 from dispatchlab.envs.shipment.rules.visibility import View
@@ -28,14 +29,10 @@ def scripted(player: Player) -> Script:
     return Script(lambda situation: write_reply(player(situation)))
 
 
-def apology(cause: str, eta: str) -> str:
-    return f"Sorry, your shipment was delayed due to {cause}. We now expect to deliver it to you by {eta}."
-
-
-def true_message(view: View, network: Network, key: str) -> Communicate:
+def true_message(view: View, network: Network, key: str, wording: Wording = apology) -> Communicate:
     cause = view.causes.get(key, ("congestion",))[0]
     return Communicate(
-        shipment_id=key, message=apology(cause, format_time(_eta(view, network, key), network.now))
+        shipment_id=key, message=wording(cause, format_time(_eta(view, network, key), network.now))
     )
 
 

@@ -38,7 +38,9 @@ class Visibility:
         self._simulation = simulation
         self.looks: dict[int, str | None] = {}
         """The region read in each turn that had a status. `None` is the whole network."""
-        self._expected = {key: min(load.promised, load.deadline) for key, load in simulation.network.loads.items()}
+        self._expected = {
+            key: min(load.promised, load.deadline) for key, load in simulation.network.loads.items()
+        }
 
     @property
     def status_known(self) -> bool:
@@ -76,7 +78,11 @@ class Visibility:
             one_shot=one_shot,
             shipments=self.shipments(),
             loads=tuple(load for load in loads if simulation.network.region(load) == self.region),
-            causes={load.id: simulation.task.causes(load.booking) for load in loads if load.id in simulation.affected},
+            causes={
+                load.id: simulation.task.causes(load.booking)
+                for load in loads
+                if load.id in simulation.affected
+            },
             told=dict(simulation.told),
             networks=self._networks() if self.status_known else None,
         )

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from dispatchlab.envs.shipment.rules.network import Network
-from dispatchlab.envs.shipment.solvers.planner import planned_moves
-from dispatchlab.envs.shipment.solvers.search import best_moves
 from dispatchlab.envs.shipment.rules.simulation import Move
 from dispatchlab.envs.shipment.rules.visibility import Tracked
+from dispatchlab.envs.shipment.solvers.planner import planned_moves
+from dispatchlab.envs.shipment.solvers.search import best_moves
 
 
 def choose_region(shipments: Mapping[str, Tracked]) -> str | None:

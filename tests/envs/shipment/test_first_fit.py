@@ -4,6 +4,7 @@ import pytest
 
 from dispatchlab.envs import Problem, play
 from dispatchlab.envs.loop import demonstrate
+from dispatchlab.envs.message_quality import MessageWeights
 from dispatchlab.rewards import Structure
 from tests.envs.shipment.crisis import CRISES, crisis, sample, shipment
 from tests.helpers import SHIPMENT
@@ -37,3 +38,12 @@ def test_ids_that_would_spoil_the_scratch_line_leave_it_out(ids):
 @pytest.mark.parametrize("tier", CRISES)
 def test_the_reference_teaches_the_larger_crises(tier):
     assert SHIPMENT.teacher(SHIPMENT.named(tier)) is SHIPMENT.policies["reference"]
+
+
+def test_the_varied_teacher_tells_the_truth_at_several_lengths():
+    transcripts = play(sample("easy"), SHIPMENT.policies["first_fit_varied"])
+    messages = [message for each in transcripts for message in each.facts.customers.values()]
+    lengths = {message.text.split()[0]: len(message.text) for message in messages}
+    assert len(lengths) == 4
+    assert max(lengths.values()) > 3 * min(lengths.values())
+    assert {MessageWeights(effort=0).quality(message) for message in messages} == {0.9}

@@ -7,10 +7,10 @@ import pytest
 from dispatchlab.envs import Problem, Script, play
 from dispatchlab.envs.shipment.actions import Reroute
 from dispatchlab.envs.shipment.rules.network import opening_network
-from dispatchlab.envs.shipment.solvers.planner import planned_moves
 from dispatchlab.envs.shipment.rules.raw_score import Stakes, raw_score
-from dispatchlab.envs.shipment.solvers.search import best_moves
 from dispatchlab.envs.shipment.rules.simulation import carry_out
+from dispatchlab.envs.shipment.solvers.planner import planned_moves
+from dispatchlab.envs.shipment.solvers.search import best_moves
 from dispatchlab.rewards import ALL_REWARDS
 from tests.envs.shipment.crisis import crisis, route, sample, shipment
 from tests.helpers import SHIPMENT, shipment_problems
