@@ -20,8 +20,8 @@ from transformers import TrainerCallback
 from dispatchlab.cli.stack import require_training_stack
 from dispatchlab.config import load_curriculum, load_profile
 from dispatchlab.envs import play
-from dispatchlab.lm.fitting import Fit, fit
-from dispatchlab.lm.loading import BaseModel
+from dispatchlab.lm.calibration import Calibration, calibrate
+from dispatchlab.lm.loading import PretrainedModel
 from dispatchlab.lm.policy import SamplerKind, model_policy
 from dispatchlab.runs import StageConfig
 from dispatchlab.train import trl_compat
@@ -46,19 +46,19 @@ class Errors(NamedTuple):
 
 def compare(model: Path, precision: str) -> dict[str, Errors]:
     """The mean error of a sampled token's log-prob, and the relative error of a step's gradient."""
-    base = BaseModel.open(str(model))
-    fitted = fit(_STREAM.sample(), base)
+    base = PretrainedModel.open(str(model))
+    calibration = calibrate(_STREAM.sample(), base)
     layouts: tuple[SamplerKind, ...] = ("tree", "flat")
     episodes: dict[str, Any] = {}
-    exact = _gradient(base, fitted, "fp32", "flat", episodes)
-    gradients = [_gradient(base, fitted, precision, layout, episodes) for layout in layouts]
+    exact = _gradient(base, calibration, "fp32", "flat", episodes)
+    gradients = [_gradient(base, calibration, precision, layout, episodes) for layout in layouts]
     return {
-        "log-probs": Errors(*(_logprob_error(base, fitted, precision, layout) for layout in layouts)),
+        "log-probs": Errors(*(_logprob_error(base, calibration, precision, layout) for layout in layouts)),
         "gradient": Errors(*(float((each - exact).norm() / exact.norm()) for each in gradients)),
     }
 
 
-def _load(base: BaseModel, precision: str, layout: SamplerKind) -> tuple[Backend, Any]:
+def _load(base: PretrainedModel, precision: str, layout: SamplerKind) -> tuple[Backend, Any]:
     settings = [*_SETTINGS, f"precision={precision}", f"sampler={layout}", f"update={layout}"]
     backend = Backend(base, load_profile("gpu", settings), base.context)
     model = backend.load_for_training(None, seed=0)
@@ -71,9 +71,11 @@ def _load(base: BaseModel, precision: str, layout: SamplerKind) -> tuple[Backend
     return backend, model
 
 
-def _logprob_error(base: BaseModel, fitted: Fit, precision: str, layout: SamplerKind) -> float:
+def _logprob_error(
+    base: PretrainedModel, calibration: Calibration, precision: str, layout: SamplerKind
+) -> float:
     (_, model), (_, exact) = _load(base, precision, layout), _load(base, "fp32", "flat")
-    policy = model_policy(model, base.chat, fitted, layout, temperature=1.0, seeds="abcd")
+    policy = model_policy(model, base.chat, calibration, layout, temperature=1.0, seeds="abcd")
     play([_STREAM[0]] * 3 + [_STREAM[1]], policy)
     errors = []
     for tokens in policy.tokens.values():
@@ -95,7 +97,11 @@ class _FirstGradient(TrainerCallback):
 
 
 def _gradient(
-    base: BaseModel, fitted: Fit, precision: str, layout: SamplerKind, episodes: dict[str, Any]
+    base: PretrainedModel,
+    calibration: Calibration,
+    precision: str,
+    layout: SamplerKind,
+    episodes: dict[str, Any],
 ) -> Tensor:
     """The first call samples the `episodes`, and the later ones train on them again."""
     trl_compat.prepare_trl()
@@ -103,7 +109,7 @@ def _gradient(
     config = StageConfig(stage="phase1", curriculum=_CURRICULUM, profile=backend.profile)
     with TemporaryDirectory() as folder, redirect_stdout(StringIO()):
         methods = backend.methods(model, print)
-        trainer = phase_trainer(model, backend, methods, config, _STREAM, fitted, Path(folder))
+        trainer = phase_trainer(model, backend, methods, config, _STREAM, calibration, Path(folder))
         sample = trainer.rollout_func
 
         def the_same_episodes(prompts: list[str], trainer: Any) -> dict[str, Any]:

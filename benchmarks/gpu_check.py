@@ -81,7 +81,7 @@ class Checks:
         return "pass", f"{speedup:.1f}x ({'; '.join(sides)}). The worst case: random replies share nothing"
 
     def _train(self, name: str, settings: list[str]) -> Row:
-        from dispatchlab.lm.loading import BaseModel
+        from dispatchlab.lm.loading import PretrainedModel
 
         _require(settings)
         run, model = RunFolder(self._folder / "runs" / name), self._folder / "qwen2"
@@ -92,7 +92,7 @@ class Checks:
         stages = [run.stage(each) for each in (WARM_START, "phase1", "phase2")]
         if len({(stage.adapter / ADAPTER_FILES[1]).read_bytes() for stage in stages}) < len(stages):
             return "FAIL", "a phase left the adapter unchanged"
-        BaseModel.open(str(model)).load("auto", stages[-1].adapter)
+        PretrainedModel.open(str(model)).load("auto", stages[-1].adapter)
         return "pass", "a warm start and two phases changed the adapter, and it loads in plain PEFT"
 
     def _python(self, *arguments: object) -> str:

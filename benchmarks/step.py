@@ -28,9 +28,9 @@ from transformers import AutoModelForCausalLM, PrinterCallback, TrainerCallback
 from dispatchlab.cli.stack import require_training_stack
 from dispatchlab.config import Profile, load_curriculum, load_profile
 from dispatchlab.envs import get_environment
-from dispatchlab.lm.fitting import fit
+from dispatchlab.lm.calibration import calibrate
 from dispatchlab.lm.hardware import DTYPES, has_gpu, resolve_precision
-from dispatchlab.lm.loading import BaseModel, new_adapter_config
+from dispatchlab.lm.loading import PretrainedModel, new_adapter_config
 from dispatchlab.lm.policy import ModelPolicy
 from dispatchlab.runs import WARM_START, StageConfig
 from dispatchlab.train import trl_compat
@@ -42,7 +42,7 @@ from dispatchlab.train.run_plan import Request, plan_run
 from dispatchlab.train.task_cache import cache_folder, cached_task
 from dispatchlab.train.task_supply import Stream
 
-GUESSER_TASKS = 24
+DRAFTER_TASKS = 24
 UNTIMED_STEPS = int(has_gpu())
 """On a GPU the first step compiles kernels, which the second side would find in the cache."""
 
@@ -87,17 +87,17 @@ def build_trainer(
     workload: Workload, config: StageConfig, adapter: Path | None, ours: bool, folder: Path
 ) -> Any:
     profile, environment = config.profile, get_environment(workload.env)
-    base = BaseModel.open(profile.model)
+    base = PretrainedModel.open(profile.model)
     if workload.prompt_factor > 1:
         lengthen_prompts(base, workload.prompt_factor)
     tasks = (cached_task(environment, workload.tier, "train", index, 0) for index in count())
     fitting = (task for task in tasks if not workload.stops or len(task.instance.stops) == workload.stops)
     sources = config.curriculum.phase1.tasks
-    # The guesses come from other tasks than those that are played, as they do in training.
-    fitted = fit(Stream("phase1", sources, list(islice(fitting, GUESSER_TASKS)), 0).sample(), base)
+    # The drafts come from other tasks than those that are played, as they do in training.
+    calibration = calibrate(Stream("phase1", sources, list(islice(fitting, DRAFTER_TASKS)), 0).sample(), base)
     stream = Stream("phase1", sources, list(islice(fitting, 8)), 0)
     trl_compat.prepare_trl()
-    backend = Backend(base, profile, fitted.budget.episode)
+    backend = Backend(base, profile, calibration.budget.episode)
     if ours:
         model = backend.load_for_training(adapter, seed=0)
     else:
@@ -108,18 +108,18 @@ def build_trainer(
         else:
             model = get_peft_model(model, new_adapter_config(profile.lora_rank))
     methods = backend.methods(model, print) if ours else Methods("generate", tree_update=False)
-    trainer = phase_trainer(model, backend, methods, config, stream, fitted, folder)
+    trainer = phase_trainer(model, backend, methods, config, stream, calibration, folder)
 
     def stock_policy(trainer: Any, seeds: Any) -> ModelPolicy:
         sampler = CachingSampler(trainer.model, base.chat.stop_ids, trainer.temperature)
-        return ModelPolicy(sampler, base.chat, fitted.budget, seeds)
+        return ModelPolicy(sampler, base.chat, calibration.budget, seeds)
 
     if not ours:
         trainer.rollout_func._make_policy = stock_policy
     return trainer
 
 
-def lengthen_prompts(base: BaseModel, factor: int) -> None:
+def lengthen_prompts(base: PretrainedModel, factor: int) -> None:
     """Repeats the text inside each message. After whole repeated turns, a model replies with nothing."""
     usual = base.chat.before_reply
 

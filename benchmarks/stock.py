@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from transformers import DynamicCache
 
-from dispatchlab.lm.generate_sampler import GenerateSampler
-from dispatchlab.lm.sampling import Request, Sample, left_padded
+from dispatchlab.lm.samplers.base import Request, Sample, left_padded
+from dispatchlab.lm.samplers.generate import GenerateSampler
 
 SETTINGS = (
     "GRPOTrainer, PEFT and SDPA as shipped; one batched generate a turn, its KV cache kept from turn to turn "

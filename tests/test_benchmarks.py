@@ -24,7 +24,7 @@ def test_the_gpu_check_runs_what_a_cpu_can_and_says_why_it_skips_the_rest():
 
 
 def test_the_gpu_check_fails_a_tree_whose_nodes_see_all_the_others(tmp_path, monkeypatch):
-    from dispatchlab.lm.attention import TreePass, attend_grouped
+    from dispatchlab.lm.tree.attention import TreePass, attend_grouped
 
     def unmasked(self, query, key, value, scale):
         return attend_grouped(query, key, value, None, scale)

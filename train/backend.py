@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dispatchlab.config import Profile
-from dispatchlab.lm.attention import takes_tree
 from dispatchlab.lm.hardware import resolve_precision
-from dispatchlab.lm.loading import BaseModel, with_new_adapter
+from dispatchlab.lm.loading import PretrainedModel, with_new_adapter
 from dispatchlab.lm.policy import SamplerKind
+from dispatchlab.lm.tree.attention import takes_tree
 
 
 class Methods(NamedTuple):
@@ -22,7 +22,7 @@ class Methods(NamedTuple):
 class Backend:
     """transformers and PEFT."""
 
-    base: BaseModel
+    base: PretrainedModel
     profile: Profile
     longest_episode: int
     """In any phase of the run, since they all share one vLLM engine."""
@@ -67,7 +67,7 @@ def describe_backend(profile: Profile) -> str:
     return f"in {resolve_precision(profile.precision)}" + f" with {used}" * bool(used)
 
 
-def open_backend(base: BaseModel, profile: Profile, longest_episode: int) -> Backend:
+def open_backend(base: PretrainedModel, profile: Profile, longest_episode: int) -> Backend:
     if profile.backend == "transformers":
         return Backend(base, profile, longest_episode)
     from dispatchlab.lm.unsloth_loading import reserve_pad_token

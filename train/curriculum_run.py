@@ -11,9 +11,9 @@ from accelerate.utils import gather_object
 from dispatchlab.config import PHASES
 from dispatchlab.envs import Problem
 from dispatchlab.errors import InputError
-from dispatchlab.lm.fitting import Fit, example_tokens, fit
+from dispatchlab.lm.calibration import Calibration, calibrate, example_tokens
 from dispatchlab.lm.hardware import denormals_as_zero, has_gpu
-from dispatchlab.lm.loading import BaseModel, adapter_config
+from dispatchlab.lm.loading import PretrainedModel, adapter_config
 from dispatchlab.runs import BASE, RunFolder, check_checkpoint
 from dispatchlab.train.arguments import episodes_a_step
 from dispatchlab.train.backend import describe_backend, open_backend
@@ -34,14 +34,14 @@ def run_curriculum(plan: RunPlan, dry_run: bool = False) -> None:
         display.results(plan.run.results())
         return
     curriculum, profile = plan.stages[0].config.curriculum, plan.stages[0].config.profile
-    base = BaseModel.open(profile.model)
+    base = PretrainedModel.open(profile.model)
 
-    def fitted(problems: list[Problem]) -> Fit:
-        return fit(problems, base, curriculum.max_reply_tokens, curriculum.max_episode_tokens)
+    def calibration(problems: list[Problem]) -> Calibration:
+        return calibrate(problems, base, curriculum.max_reply_tokens, curriculum.max_episode_tokens)
 
-    val = {label: ValSet(problems, fitted(problems)) for label, problems in plan.supply.val().items()}
+    val = {label: ValSet(problems, calibration(problems)) for label, problems in plan.supply.val().items()}
     streams = {stage.name: plan.supply.stream(stage.name) for stage in plan.pending if stage.name != BASE}
-    training = {name: (stream, fitted(stream.sample())) for name, stream in streams.items()}
+    training = {name: (stream, calibration(stream.sample())) for name, stream in streams.items()}
     longest = max((each.budget.episode for name, (_, each) in training.items() if name in PHASES), default=0)
     backend = open_backend(base, profile, longest)
     for stage in plan.pending:
@@ -81,7 +81,7 @@ def _describe(stage: StagePlan) -> str:
     return f"  {stage.name}: {stage.stop_step}{cap} steps{done}"
 
 
-def _cost(stage: StagePlan, stream: Stream, base: BaseModel) -> str:
+def _cost(stage: StagePlan, stream: Stream, base: PretrainedModel) -> str:
     """Of the steps that are left, if the model's episodes are as long as the teacher's."""
     episodes = max(0, stage.stop_step - stage.steps_done) * episodes_a_step(stage.config)
     examples = [example_tokens(stream[index], base) for index in range(min(episodes, _MEASURED_TASKS) or 1)]
@@ -97,7 +97,7 @@ def _check_shared(run: RunFolder) -> None:
         raise InputError(f"{run.path}: not every machine sees it; put --output-dir on a shared file system")
 
 
-def _check_stored_weights(stage: StagePlan, plan: RunPlan, base: BaseModel) -> None:
+def _check_stored_weights(stage: StagePlan, plan: RunPlan, base: PretrainedModel) -> None:
     """Find damage and mismatches now, and not after earlier stages have trained or later ones have moved."""
     if stage.steps_done and (checkpoint := plan.run.stage(stage.name).last_checkpoint()):
         check_checkpoint(checkpoint[1])

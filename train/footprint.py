@@ -8,9 +8,9 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from dispatchlab.config import PHASES, Curriculum, Profile
-from dispatchlab.lm.fitting import fit
+from dispatchlab.lm.calibration import calibrate
 from dispatchlab.lm.hardware import DTYPES, resolve_precision
-from dispatchlab.lm.loading import BaseModel
+from dispatchlab.lm.loading import PretrainedModel
 from dispatchlab.runs import WARM_START
 from dispatchlab.train.memory import Work, held_at_once, remedy
 from dispatchlab.train.task_supply import Stream
@@ -34,7 +34,7 @@ class Footprint:
 
     @classmethod
     def of(cls, curriculum: Curriculum, profile: Profile) -> "Footprint":
-        base, config = BaseModel.open(profile.model), AutoConfig.from_pretrained(profile.model)
+        base, config = PretrainedModel.open(profile.model), AutoConfig.from_pretrained(profile.model)
         with torch.device("meta"):
             model = AutoModelForCausalLM.from_config(config)
         head = model.get_output_embeddings()
@@ -48,7 +48,7 @@ class Footprint:
             linear_weights=linear,
             other_weights=model.num_parameters() - linear,
             adapter_weights=profile.lora_rank * sum(sum(each.weight.shape) for each in layers),
-            tokens=fit(
+            tokens=calibrate(
                 problems, base, curriculum.max_reply_tokens, curriculum.max_episode_tokens
             ).budget.episode,
             rollouts=profile.tasks_per_step * max(curriculum.phase(each).group_size for each in PHASES),

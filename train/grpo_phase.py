@@ -12,7 +12,7 @@ from transformers import TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 
 from dispatchlab.config import Phase
-from dispatchlab.lm.fitting import Fit
+from dispatchlab.lm.calibration import Calibration
 from dispatchlab.lm.policy import ModelPolicy, model_policy
 from dispatchlab.runs import StageConfig
 from dispatchlab.train.arguments import common_arguments, derive_batch
@@ -30,7 +30,7 @@ def phase_trainer(
     methods: Methods,
     config: StageConfig,
     stream: Stream,
-    fit: Fit,
+    calibration: Calibration,
     folder: Path,
 ) -> Any:
     phase, profile, chat = config.curriculum.phase(config.stage), config.profile, backend.base.chat
@@ -42,11 +42,11 @@ def phase_trainer(
     def make_policy(trainer: Any, seeds: Sequence[str]) -> ModelPolicy:
         if profile.sampler != "vllm":
             bare = trainer.accelerator.unwrap_model(trainer.model)
-            return model_policy(bare, chat, fit, methods.sampler, phase.temperature, seeds)
-        from dispatchlab.lm.vllm_sampler import VllmSampler
+            return model_policy(bare, chat, calibration, methods.sampler, phase.temperature, seeds)
+        from dispatchlab.lm.samplers.vllm import VllmSampler
 
         sampler = VllmSampler(trainer.vllm_generation.llm, chat.stop_ids, phase.temperature)
-        return ModelPolicy(sampler, chat, fit.budget, seeds)
+        return ModelPolicy(sampler, chat, calibration.budget, seeds)
 
     rollouts = Rollouts(stream, make_policy, profile)
     arguments = GRPOConfig(
@@ -65,7 +65,7 @@ def phase_trainer(
         multi_objective_aggregation="sum_then_normalize",
         # A cut-off episode is scored and trained on, or running into the limit would dodge every penalty.
         mask_truncated_completions=False,
-        max_completion_length=fit.budget.episode,
+        max_completion_length=calibration.budget.episode,
         router_aux_loss_coef=0.0,  # so that a mixture of experts has the same loss on the tree and off it
         disable_dropout=True,
         shuffle_dataset=False,

@@ -16,7 +16,7 @@ from dispatchlab.envs.task_files import save_tasks
 from dispatchlab.errors import TrainingError
 from dispatchlab.evaluation import Evaluation, evaluate
 from dispatchlab.files import write_jsonl, write_text
-from dispatchlab.lm.fitting import Fit
+from dispatchlab.lm.calibration import Calibration
 from dispatchlab.lm.policy import model_policy
 from dispatchlab.runs import BASE, WARM_START, RunFolder, StageFolder, StageResult, ValScore, copy_adapter
 from dispatchlab.train import trl_compat
@@ -34,7 +34,7 @@ from dispatchlab.train.warm_start import warm_start_trainer
 @dataclass(frozen=True)
 class ValSet:
     problems: Sequence[Problem]
-    fit: Fit
+    calibration: Calibration
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class StageRun:
     backend: Backend
     display: Display
 
-    def build_trainer(self, stream: Stream, fit: Fit) -> Any:
+    def build_trainer(self, stream: Stream, calibration: Calibration) -> Any:
         config, backend, folder = self.plan.config, self.backend, self.folder.path
         trl_compat.prepare_trl()
         if config.profile.sampler == "vllm":
@@ -55,9 +55,9 @@ class StageRun:
                 if config.stage == WARM_START:
                     return warm_start_trainer(model, backend.base.chat, config, stream, folder)
                 methods = backend.methods(model, self.display.say)
-                return phase_trainer(model, backend, methods, config, stream, fit, folder)
+                return phase_trainer(model, backend, methods, config, stream, calibration, folder)
 
-    def run(self, training: tuple[Stream, Fit] | None, val: Mapping[str, ValSet]) -> None:
+    def run(self, training: tuple[Stream, Calibration] | None, val: Mapping[str, ValSet]) -> None:
         """`training` is `None` for the base model, which is only scored."""
         state = PartialState()
         with ExitStack() as stack:
@@ -80,12 +80,14 @@ class StageRun:
             self.folder.finish(StageResult(steps=steps, val=scores, ended_early=advice))
         state.wait_for_everyone()
 
-    def _train(self, stream: Stream, fit: Fit, log: MetricsLog | None) -> tuple[int, str | None]:
+    def _train(
+        self, stream: Stream, calibration: Calibration, log: MetricsLog | None
+    ) -> tuple[int, str | None]:
         plan, checkpoint = self.plan, self.folder.last_checkpoint()
         if checkpoint is None or (plan.steps_done < plan.stop_step and not self._advice(checkpoint[1])):
             if checkpoint:
                 self.display.say(f"{plan.name}: going on from step {plan.steps_done}")
-            trainer = self.build_trainer(stream, fit)
+            trainer = self.build_trainer(stream, calibration)
             trainer.remove_callback(PrinterCallback)
             if PartialState().is_main_process:
                 write_text(self.folder.trainer_arguments, trainer.args.to_json_string())
@@ -129,7 +131,7 @@ class StageRun:
         sampler = self.backend.methods(model, self.display.say).sampler
         evaluations = {}
         for label, each in val.items():
-            policy = model_policy(model, self.backend.base.chat, each.fit, sampler)
+            policy = model_policy(model, self.backend.base.chat, each.calibration, sampler)
             with (
                 state.split_between_processes(list(each.problems)) as problems,
                 self.display.bar(f"{name} val", 0, len(problems)) as bar,

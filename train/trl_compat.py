@@ -21,10 +21,10 @@ from trl.generation.vllm_generation import VLLMGeneration
 
 from dispatchlab.errors import TrainingError
 from dispatchlab.lm.hardware import has_gpu
+from dispatchlab.lm.tree.backward import Scored, token_losses, traverse
+from dispatchlab.lm.tree.splitting import Row, rows_of, split
 from dispatchlab.runs import ADAPTER_FILES
 from dispatchlab.train.logprobs import TorchLogProbs
-from dispatchlab.train.subtrees import Row, rows_of, split
-from dispatchlab.train.tree_update import Scored, token_losses, traverse
 
 _TIED = 1e-6
 """An advantage this small is the rounding error of a mean of equal rewards."""

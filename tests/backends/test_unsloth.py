@@ -37,7 +37,7 @@ from dispatchlab.config import load_profile
 from dispatchlab.envs.task_files import save_tasks
 from dispatchlab.errors import InputError
 from dispatchlab.lm import unsloth_loading
-from dispatchlab.lm.loading import BaseModel
+from dispatchlab.lm.loading import PretrainedModel
 from tests.helpers import SHIPMENT, read_rows, shipment_problems
 from tests.tiny import tiny_tokenizer
 from tests.train.runs import weights
@@ -108,7 +108,7 @@ def runs(model, tmp_path_factory):
 
 
 def test_the_gpu_loader_names_each_argument_that_we_pass(model):
-    loader = unsloth_loading.UnslothLoader(BaseModel.open(str(model)), load_profile("colab"))
+    loader = unsloth_loading.UnslothLoader(PretrainedModel.open(str(model)), load_profile("colab"))
     fast = unsloth.FastLanguageModel
     assert not issubclass(fast, FastCPUModel)
     # Both take **kwargs, and so would swallow a misspelt name.
@@ -154,7 +154,7 @@ def test_the_plain_back_end_goes_on_from_its_adapter(runs, model):
 
 
 def test_a_model_with_no_token_to_spare_is_refused(tiny_dir):
-    base = BaseModel.open(str(tiny_dir))
+    base = PretrainedModel.open(str(tiny_dir))
     base.chat.stop_ids |= {tiny_tokenizer().convert_tokens_to_ids("<|endoftext|>")}
     with pytest.raises(InputError, match="no special token to spare"):
         unsloth_loading.reserve_pad_token(base)

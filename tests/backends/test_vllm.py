@@ -21,10 +21,10 @@ from vllm.v1.request import Request as EngineRequest
 
 from dispatchlab.config import load_curriculum, load_profile
 from dispatchlab.errors import TrainingError
-from dispatchlab.lm.fitting import fit
-from dispatchlab.lm.loading import BaseModel
-from dispatchlab.lm.sampling import Request
-from dispatchlab.lm.vllm_sampler import VllmSampler
+from dispatchlab.lm.calibration import calibrate
+from dispatchlab.lm.loading import PretrainedModel
+from dispatchlab.lm.samplers.base import Request
+from dispatchlab.lm.samplers.vllm import VllmSampler
 from dispatchlab.train import trl_compat
 from dispatchlab.train.backend import Backend
 from dispatchlab.train.display import Display
@@ -56,7 +56,7 @@ def started(monkeypatch):
 @pytest.fixture
 def build(tiny_dir, run):
     settings = [f"model={tiny_dir}", "sampler=vllm", "vllm_memory=0.25", "precision=bf16"]
-    profile, base = load_profile("gpu", settings), BaseModel.open(str(tiny_dir))
+    profile, base = load_profile("gpu", settings), PretrainedModel.open(str(tiny_dir))
     backend = Backend(base, profile, longest_episode=3000)
 
     def trainer(phase):
@@ -64,7 +64,7 @@ def build(tiny_dir, run):
         plan = plan_run(request)
         stage, stream = plan.stages[1], plan.supply.stream(f"phase{phase}")
         stage_run = StageRun(stage, plan.run.stage(stage.name), backend, Display(quiet=True))
-        return stage_run.build_trainer(stream, fit(stream.sample(), base))
+        return stage_run.build_trainer(stream, calibrate(stream.sample(), base))
 
     return trainer
 

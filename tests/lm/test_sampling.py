@@ -8,14 +8,14 @@ from scipy.stats import chisquare
 from dispatchlab.envs import play
 from dispatchlab.envs.loop import demonstrate
 from dispatchlab.errors import TrainingError
-from dispatchlab.lm.attention import takes_tree
+from dispatchlab.lm.calibration import Calibration, TokenBudget
 from dispatchlab.lm.chat import ChatFormat, Tokens
-from dispatchlab.lm.fitting import Budget, Fit
-from dispatchlab.lm.flat_sampler import FlatSampler
-from dispatchlab.lm.guessing import Guesser, TrackRecord
 from dispatchlab.lm.policy import model_policy
-from dispatchlab.lm.sampling import Request, Sample, draw
-from dispatchlab.lm.tree_sampler import TreeSampler
+from dispatchlab.lm.samplers.base import Request, Sample, draw
+from dispatchlab.lm.samplers.flat import FlatSampler
+from dispatchlab.lm.tree.attention import takes_tree
+from dispatchlab.lm.tree.drafting import AcceptanceRecord, Drafter
+from dispatchlab.lm.tree.sampler import TreeSampler
 from tests.helpers import shipment_problems
 from tests.tiny import tiny_model, tiny_tokenizer
 
@@ -23,10 +23,10 @@ from tests.tiny import tiny_model, tiny_tokenizer
 CHAT = ChatFormat(tiny_tokenizer(), eos_ids=range(3, 100))
 
 
-def rollouts(model, budget=None, count=3, tree=True, guesser=None, temperature=0.7, otherwise="flat"):
-    fit = Fit(budget or Budget(60, 700), guesser or Guesser())
+def rollouts(model, budget=None, count=3, tree=True, drafter=None, temperature=0.7, otherwise="flat"):
+    calibration = Calibration(budget or TokenBudget(60, 700), drafter or Drafter())
     kind = "tree" if tree and takes_tree(model, print) else otherwise
-    policy = model_policy(model, CHAT, fit, kind, temperature, seeds="abcd")
+    policy = model_policy(model, CHAT, calibration, kind, temperature, seeds="abcd")
     return play(
         [*shipment_problems("easy", 2)[:1] * 2, *shipment_problems("easy", 2)][:count], policy
     ), policy.tokens
@@ -78,14 +78,14 @@ def test_attending_in_all_lanes_at_once_as_on_a_gpu_gives_the_same_rollouts(monk
         return [each.ids for each in episodes.values()], [each.logprobs for each in episodes.values()]
 
     ids, logprobs = sampled()
-    monkeypatch.setattr("dispatchlab.lm.lanes.pads_queries", lambda _: True)
+    monkeypatch.setattr("dispatchlab.lm.tree.kv_cache.pads_queries", lambda _: True)
     assert sampled() == (ids, [pytest.approx(each, abs=1e-4) for each in logprobs])
 
 
-def test_replies_on_guessed_nodes_follow_the_models_own_distribution():
+def test_replies_on_drafted_nodes_follow_the_models_own_distribution():
     model, prompt, count = tiny_model(vocab_size=4, initializer_range=0.05), (0, 1, 2), 1_000
-    always_ones = Guesser([Tokens([*prompt, 1, 1, 1], [False] * 3 + [True] * 3)] * 20)
-    assert [each.token for each in always_ones.guess(prompt, 2, TrackRecord())] == [1, 1]
+    always_ones = Drafter([Tokens([*prompt, 1, 1, 1], [False] * 3 + [True] * 3)] * 20)
+    assert [each.token for each in always_ones.draft(prompt, 2, AcceptanceRecord())] == [1, 1]
     assert takes_tree(model, print)
     requests = [Request(slot, prompt, 3, f"seed {slot}") for slot in range(count)]
     seen = Counter(
@@ -112,21 +112,21 @@ def test_any_stop_id_ends_a_reply_and_nothing_else_does():
 
 
 def test_a_cut_off_reply_or_a_spent_budget_ends_the_episode():
-    for tokens in rollouts(tiny_model(), Budget(reply=1, episode=700))[1].values():
+    for tokens in rollouts(tiny_model(), TokenBudget(reply=1, episode=700))[1].values():
         *earlier, last = (token for token, mine in zip(tokens.ids, tokens.written, strict=True) if mine)
         assert CHAT.stop_ids >= {*earlier} and last not in CHAT.stop_ids
-    assert all(len(tokens.ids) <= 400 for tokens in rollouts(tiny_model(), Budget(60, 400))[1].values())
+    assert all(len(tokens.ids) <= 400 for tokens in rollouts(tiny_model(), TokenBudget(60, 400))[1].values())
 
 
 def test_draws_follow_the_tempered_distribution():
     logits, count = torch.tensor([2.0, 1.0, 0.0, -1.0, -torch.inf]), 5_000
-    chances = [Request(0, (), 1, "test").chance(position) for position in range(count)]
-    tokens = [token for token, _ in draw(logits[None], 2.0, [chances])[0]]
+    uniforms = [Request(0, (), 1, "test").uniform(position) for position in range(count)]
+    tokens = [token for token, _ in draw(logits[None], 2.0, [uniforms])[0]]
     expected = (logits[:4].double() / 2).softmax(-1) * count
     assert chisquare(torch.tensor(tokens).bincount().numpy(), expected.numpy()).pvalue > 0.01
 
 
-def test_guesses_save_passes_and_never_change_a_sample():
+def test_drafts_save_passes_and_never_change_a_sample():
     model, passes = tiny_model(), []
     model.register_forward_hook(lambda *_: passes.append(1))
 
@@ -136,9 +136,9 @@ def test_guesses_save_passes_and_never_change_a_sample():
         return episodes, [tokens.ids for tokens in episodes.values()], len(passes)
 
     episodes, flat, flat_passes = run(tree=False)
-    _, clairvoyant, few_passes = run(guesser=Guesser(list(episodes.values()) * 10))
+    _, clairvoyant, few_passes = run(drafter=Drafter(list(episodes.values()) * 10))
     _, misled, _ = run(
-        guesser=Guesser(CHAT.episode(demonstrate(each).messages) for each in shipment_problems("easy", 9))
+        drafter=Drafter(CHAT.episode(demonstrate(each).messages) for each in shipment_problems("easy", 9))
     )
     assert flat == clairvoyant == misled
     assert few_passes < flat_passes / 2
@@ -147,7 +147,7 @@ def test_guesses_save_passes_and_never_change_a_sample():
 def test_a_group_computes_its_prompt_once():
     model, widths = tiny_model(), []
     model.model.embed_tokens.register_forward_hook(lambda _, ids, __: widths.append(ids[0].numel()))
-    _, episodes = rollouts(model, Budget(reply=1, episode=700), count=3)
+    _, episodes = rollouts(model, TokenBudget(reply=1, episode=700), count=3)
     assert widths[1] == episodes[0].written.index(True)  # the first pass is the probe of `takes_tree`
 
 
@@ -168,25 +168,25 @@ def test_a_model_that_the_tree_cannot_serve_falls_back_and_says_why(settings, re
     assert reason in said[0]
 
 
-def test_a_kind_of_guess_that_keeps_missing_is_no_longer_made():
-    guesser, record = Guesser(), TrackRecord()
-    (guess,) = guesser.guess([1, 2, 3, 1, 2], 1, record)
+def test_a_kind_of_draft_that_keeps_missing_is_no_longer_made():
+    drafter, record = Drafter(), AcceptanceRecord()
+    (draft,) = drafter.draft([1, 2, 3, 1, 2], 1, record)
     for _ in range(3):
-        record.note(guess, right=False)
-    assert guesser.guess([1, 2, 3, 1, 2], 1, record) == []
+        record.note(draft, right=False)
+    assert drafter.draft([1, 2, 3, 1, 2], 1, record) == []
 
 
 @pytest.mark.parametrize("vocabulary", [5, 128, 1000])
 def test_drawing_by_blocks_equals_one_running_sum(vocabulary):
     logits = torch.randn(20, vocabulary, generator=torch.Generator().manual_seed(0)) * 3
     logits[:, [0, -1]] = -torch.inf
-    chances = [0.0, 0.1, 0.37, 0.9, 1 - 2**-53]
+    uniforms = [0.0, 0.1, 0.37, 0.9, 1 - 2**-53]
     logprobs = (logits.double() / 0.7).log_softmax(-1)
-    for row, drawn in zip(logprobs, draw(logits, 0.7, [chances] * 20), strict=True):
+    for row, drawn in zip(logprobs, draw(logits, 0.7, [uniforms] * 20), strict=True):
         tokens = [token for token, _ in drawn]
         assert (
             tokens[:-1]
-            == torch.searchsorted(row.exp().cumsum(0), torch.tensor(chances[:-1]), right=True).tolist()
+            == torch.searchsorted(row.exp().cumsum(0), torch.tensor(uniforms[:-1]), right=True).tolist()
         )
         assert [logprob for _, logprob in drawn] == pytest.approx(row[tokens].tolist(), abs=1e-4)
         assert row[tokens].isfinite().all()

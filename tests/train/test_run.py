@@ -230,7 +230,7 @@ class TestRefusedBeforeAnyModelLoads:
     @pytest.fixture(autouse=True)
     def no_weights(self, monkeypatch, finished_once):
         monkeypatch.setattr(
-            "dispatchlab.lm.loading.BaseModel.load", lambda *_, **__: pytest.fail("a model was loaded")
+            "dispatchlab.lm.loading.PretrainedModel.load", lambda *_, **__: pytest.fail("a model was loaded")
         )
 
     @pytest.mark.parametrize(

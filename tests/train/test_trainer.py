@@ -7,9 +7,9 @@ from transformers.trainer_utils import align_special_tokens
 
 from dispatchlab.config import load_curriculum, load_profile
 from dispatchlab.errors import TrainingError
-from dispatchlab.lm.fitting import Budget, Fit
-from dispatchlab.lm.guessing import Guesser
-from dispatchlab.lm.loading import BaseModel
+from dispatchlab.lm.calibration import Calibration, TokenBudget
+from dispatchlab.lm.loading import PretrainedModel
+from dispatchlab.lm.tree.drafting import Drafter
 from dispatchlab.train.arguments import derive_batch
 from dispatchlab.train.backend import Backend
 from dispatchlab.train.display import Display
@@ -26,7 +26,7 @@ def talkative(tmp_path_factory):
     model.generation_config = GenerationConfig(
         eos_token_id=list(range(100)), do_sample=True, top_k=2, top_p=0.5
     )
-    return BaseModel.open(str(save_tiny(tmp_path_factory.mktemp("talkative"), model)))
+    return PretrainedModel.open(str(save_tiny(tmp_path_factory.mktemp("talkative"), model)))
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def build(talkative, run):
             plan.stages[1], plan.run.stage(stage), Backend(base, configs[1], 4000), Display(quiet=True)
         )
         return stage_run.build_trainer(
-            plan.supply.stream(stage), Fit(Budget(reply=100, episode=4000), Guesser())
+            plan.supply.stream(stage), Calibration(TokenBudget(reply=100, episode=4000), Drafter())
         )
 
     return trainer
@@ -73,7 +73,7 @@ def test_a_trainer_finds_no_special_token_to_warn_of(tmp_path):
     tiny_model(bos_token_id=tokenizer.bos_token_id, pad_token_id=tokenizer.pad_token_id).save_pretrained(
         tmp_path
     )
-    model = BaseModel.open(str(tmp_path)).load("fp32")
+    model = PretrainedModel.open(str(tmp_path)).load("fp32")
     loaded = model.generation_config.to_dict()
     align_special_tokens(model, tokenizer)
     assert model.generation_config.to_dict() == loaded
@@ -139,7 +139,9 @@ def loss_and_gradient(trainer, batch):
 def test_the_tree_update_has_the_loss_and_gradient_of_trls_flat_batch(
     build, tmp_path, monkeypatch, kind, settings
 ):
-    base = BaseModel.open(str(save_tiny(tmp_path / kind, tiny_model(kind, eos_token_id=list(range(100))))))
+    base = PretrainedModel.open(
+        str(save_tiny(tmp_path / kind, tiny_model(kind, eos_token_id=list(range(100)))))
+    )
     with monkeypatch.context() as stock:
         stock.setattr("dispatchlab.lm.loading.quicken_linear_layers", lambda _: None)
         flat, batch = sample(build("phase1", "update=flat", "sampler=flat", *settings, base=base))

@@ -55,15 +55,15 @@ def find_policy(name: str, problems: Sequence[Problem], settings: ModelSettings)
 
 def _model_policy(weights: str, problems: Sequence[Problem], max_reply_tokens: int | None) -> Policy:
     require_training_stack()
-    from dispatchlab.lm.attention import takes_tree
-    from dispatchlab.lm.fitting import Budget, fit
-    from dispatchlab.lm.loading import BaseModel, adapter_config
+    from dispatchlab.lm.calibration import TokenBudget, calibrate
+    from dispatchlab.lm.loading import PretrainedModel, adapter_config
     from dispatchlab.lm.policy import model_policy
+    from dispatchlab.lm.tree.attention import takes_tree
 
     adapter = adapter_config(weights)
-    base = BaseModel.open(adapter.base_model_name_or_path if adapter else weights)
-    fitted = fit(problems, base, max_reply_tokens)
+    base = PretrainedModel.open(adapter.base_model_name_or_path if adapter else weights)
+    calibration = calibrate(problems, base, max_reply_tokens)
     if max_reply_tokens is not None:
-        fitted = replace(fitted, budget=Budget(max_reply_tokens, base.context))
+        calibration = replace(calibration, budget=TokenBudget(max_reply_tokens, base.context))
     model = base.load("auto", weights if adapter else None)
-    return model_policy(model, base.chat, fitted, "tree" if takes_tree(model, note) else "flat")
+    return model_policy(model, base.chat, calibration, "tree" if takes_tree(model, note) else "flat")

@@ -14,7 +14,7 @@ from dispatchlab.errors import InputError
 from dispatchlab.files import write_bytes
 from dispatchlab.integrations.model_card import model_card
 from dispatchlab.lm.hardware import DTYPES
-from dispatchlab.lm.loading import BaseModel, adapter_config
+from dispatchlab.lm.loading import PretrainedModel, adapter_config
 from dispatchlab.runs import ADAPTER_FILES, RunFolder, StageConfig
 
 
@@ -33,7 +33,7 @@ def export_model(
             if adapter_only:
                 _save_adapter(adapter, DTYPES[precision], draft)
             else:
-                _save_merged(BaseModel.open(config.profile.model), adapter, DTYPES[precision], draft)
+                _save_merged(PretrainedModel.open(config.profile.model), adapter, DTYPES[precision], draft)
         except SafetensorError as error:
             raise InputError(f"{output}: can't be written. Is the disk full? ({error})") from error
         (draft / "README.md").write_text(card, encoding="utf-8")
@@ -48,7 +48,7 @@ def _save_adapter(adapter: Path, dtype: torch.dtype, folder: Path) -> None:
     write_bytes(folder / config, (adapter / config).read_bytes())
 
 
-def _save_merged(base: BaseModel, adapter: Path, dtype: torch.dtype, folder: Path) -> None:
+def _save_merged(base: PretrainedModel, adapter: Path, dtype: torch.dtype, folder: Path) -> None:
     # Merged in fp32, since half precision would round much of the adapter away twice.
     model = base.load("fp32", adapter).merge_and_unload().to(dtype)
     tokenizer = base.chat.tokenizer

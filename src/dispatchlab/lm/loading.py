@@ -25,13 +25,13 @@ _LOG_IN = "log in with `hf auth login` or HF_TOKEN"
 
 
 @dataclass(frozen=True)
-class BaseModel:
+class PretrainedModel:
     name: str
     chat: ChatFormat
     context: int
 
     @classmethod
-    def open(cls, name: str) -> "BaseModel":
+    def open(cls, name: str) -> "PretrainedModel":
         try:
             config = AutoConfig.from_pretrained(name).get_text_config()
             tokenizer = AutoTokenizer.from_pretrained(name)

@@ -5,12 +5,12 @@ from typing import Any, Literal
 
 from dispatchlab.envs import Situation
 from dispatchlab.errors import InputError
+from dispatchlab.lm.calibration import Calibration, TokenBudget
 from dispatchlab.lm.chat import ChatFormat, Tokens
-from dispatchlab.lm.fitting import Budget, Fit
-from dispatchlab.lm.flat_sampler import FlatSampler
-from dispatchlab.lm.generate_sampler import GenerateSampler
-from dispatchlab.lm.sampling import Request, Sampler
-from dispatchlab.lm.tree_sampler import TreeSampler
+from dispatchlab.lm.samplers.base import Request, Sampler
+from dispatchlab.lm.samplers.flat import FlatSampler
+from dispatchlab.lm.samplers.generate import GenerateSampler
+from dispatchlab.lm.tree.sampler import TreeSampler
 
 SamplerKind = Literal["tree", "flat", "generate"]
 
@@ -18,7 +18,9 @@ SamplerKind = Literal["tree", "flat", "generate"]
 class ModelPolicy:
     """It gives up on an episode once a reply was cut off or the budget is spent."""
 
-    def __init__(self, sampler: Sampler, chat: ChatFormat, budget: Budget, seeds: Sequence[str] = ()) -> None:
+    def __init__(
+        self, sampler: Sampler, chat: ChatFormat, budget: TokenBudget, seeds: Sequence[str] = ()
+    ) -> None:
         self._sampler = sampler
         self._chat = chat
         self._budget = budget
@@ -56,7 +58,7 @@ class ModelPolicy:
 def model_policy(
     model: Any,
     chat: ChatFormat,
-    fit: Fit,
+    calibration: Calibration,
     kind: SamplerKind,
     temperature: float = 0.0,
     seeds: Sequence[str] = (),
@@ -64,7 +66,7 @@ def model_policy(
     """Greedy unless given a temperature and a seed a slot. `tree` is for a model that `takes_tree`."""
     sampler: Sampler
     if kind == "tree":
-        sampler = TreeSampler(model, chat.stop_ids, temperature, fit.guesser)
+        sampler = TreeSampler(model, chat.stop_ids, temperature, calibration.drafter)
     else:
         sampler = (FlatSampler if kind == "flat" else GenerateSampler)(model, chat.stop_ids, temperature)
-    return ModelPolicy(sampler, chat, fit.budget, seeds)
+    return ModelPolicy(sampler, chat, calibration.budget, seeds)

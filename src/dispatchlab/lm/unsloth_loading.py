@@ -12,7 +12,7 @@ from dispatchlab.config import Profile
 from dispatchlab.envs import Message
 from dispatchlab.errors import InputError
 from dispatchlab.lm.hardware import DTYPES, resolve_precision
-from dispatchlab.lm.loading import BaseModel, adapter_config, unloadable
+from dispatchlab.lm.loading import PretrainedModel, adapter_config, unloadable
 from dispatchlab.runs import ADAPTER_FILES
 
 _PROJECTIONS = ("q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj")
@@ -21,7 +21,7 @@ _LONGEST_CONTEXT = 2**17
 
 @dataclass(frozen=True)
 class UnslothLoader:
-    base: BaseModel
+    base: PretrainedModel
     profile: Profile
 
     def model_arguments(self) -> dict[str, Any]:
@@ -72,7 +72,7 @@ class UnslothLoader:
         return "unsloth" if self.profile.gradient_checkpointing else False
 
 
-def reserve_pad_token(base: BaseModel) -> None:
+def reserve_pad_token(base: PretrainedModel) -> None:
     """Unsloth's loss drops each token that equals the padding, so that must be one with no other use."""
     chat, tokenizer = base.chat, base.chat.tokenizer
     turn = [Message(role="user", content="?"), Message(role="assistant", content="?")]

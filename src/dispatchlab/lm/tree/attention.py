@@ -12,7 +12,7 @@ from transformers.cache_utils import DynamicLayer
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
-from dispatchlab.lm.tree import TokenTree
+from dispatchlab.lm.tree.trie import TokenTree
 
 _NAME = "dispatchlab_sdpa"
 

@@ -7,8 +7,8 @@ from dispatchlab.envs import Problem, Transcript, play
 from dispatchlab.envs.loop import demonstrate
 from dispatchlab.errors import InputError
 from dispatchlab.lm.chat import Tokens
-from dispatchlab.lm.guessing import Guesser
-from dispatchlab.lm.loading import BaseModel
+from dispatchlab.lm.loading import PretrainedModel
+from dispatchlab.lm.tree.drafting import Drafter
 
 _REPLY_HEADROOM = 2.0
 _EPISODE_HEADROOM = 1.25
@@ -16,29 +16,32 @@ _MOST_REFERENCES = 100
 
 
 @dataclass(frozen=True)
-class Budget:
+class TokenBudget:
     reply: int
     episode: int
     """The prompt and the observations count too."""
 
 
 @dataclass(frozen=True)
-class Fit:
-    budget: Budget
-    guesser: Guesser
+class Calibration:
+    budget: TokenBudget
+    drafter: Drafter
 
 
 def _example(problem: Problem) -> Transcript:
     return demonstrate(problem) or play([problem], problem.environment.policies["random"])[0]
 
 
-def example_tokens(problem: Problem, base: BaseModel) -> Tokens:
+def example_tokens(problem: Problem, base: PretrainedModel) -> Tokens:
     return base.chat.episode(_example(problem).messages)
 
 
-def fit(
-    problems: Sequence[Problem], base: BaseModel, max_reply: int | None = None, max_episode: int | None = None
-) -> Fit:
+def calibrate(
+    problems: Sequence[Problem],
+    base: PretrainedModel,
+    max_reply: int | None = None,
+    max_episode: int | None = None,
+) -> Calibration:
     """Refuse limits that would cut off the teacher, and size those that are left out by its transcripts."""
     longest_reply = longest_episode = 0
     references: list[Tokens] = []
@@ -61,4 +64,4 @@ def fit(
             references.append(tokens)
     reply = max_reply or round(_REPLY_HEADROOM * longest_reply)
     episode = max_episode or max(round(_EPISODE_HEADROOM * longest_episode), longest_episode + reply)
-    return Fit(Budget(reply, min(episode, base.context)), Guesser(references))
+    return Calibration(TokenBudget(reply, min(episode, base.context)), Drafter(references))

@@ -8,13 +8,13 @@ from typing import Any
 
 import torch
 
-from dispatchlab.lm.guessing import Guess, Guesser, TrackRecord
-from dispatchlab.lm.lanes import LanePass, Lanes
-from dispatchlab.lm.sampling import Request, Sample, decoding, draw
-from dispatchlab.lm.tree import TokenTree
+from dispatchlab.lm.samplers.base import Request, Sample, decoding, draw
+from dispatchlab.lm.tree.drafting import AcceptanceRecord, Drafter, DraftToken
+from dispatchlab.lm.tree.kv_cache import CachedPass, KvCache
+from dispatchlab.lm.tree.trie import TokenTree
 
-_MOST_GUESSES = 64
-_MOST_GUESSES_A_PASS = 256
+_MOST_DRAFT_TOKENS = 64
+_MOST_DRAFT_TOKENS_A_PASS = 256
 """Bounds the logits that are held at once."""
 
 
@@ -22,7 +22,7 @@ _MOST_GUESSES_A_PASS = 256
 class _Rollout:
     request: Request
     computed: int
-    """How many of its tokens have their keys and values in its lane."""
+    """How many of its tokens have their keys and values in its row of the cache."""
     sample: Sample = field(default_factory=Sample)
 
     @property
@@ -33,14 +33,14 @@ class _Rollout:
 class TreeSampler:
     """For a model that `takes_tree`."""
 
-    def __init__(self, model: Any, stop_ids: frozenset[int], temperature: float, guesser: Guesser) -> None:
+    def __init__(self, model: Any, stop_ids: frozenset[int], temperature: float, drafter: Drafter) -> None:
         self._model = model
         self._stop_ids = stop_ids
         self._temperature = temperature
-        self._guesser = guesser
-        self._lanes = Lanes()
+        self._guesser = drafter
+        self._cache = KvCache()
         self._stored: dict[int, tuple[int, ...]] = {}
-        self._record = TrackRecord()
+        self._record = AcceptanceRecord()
         self._hits = self._misses = 0
 
     def sample(self, requests: Sequence[Request]) -> list[Sample]:
@@ -58,43 +58,45 @@ class TreeSampler:
     def _advance(self, live: list[_Rollout]) -> None:
         """One forward pass. Each rollout then draws for as long as it stays on computed nodes."""
         tree = TokenTree()
-        chances: defaultdict[int, list[float]] = defaultdict(list)
-        walks, chains = [], self._guesses(live)
+        uniforms: defaultdict[int, list[float]] = defaultdict(list)
+        walks, chains = [], self._drafts(live)
         for rollout, chain in zip(live, chains, strict=True):
             nodes = tree.add([*rollout.ids, *(each.token for each in chain)], rollout.computed)[
                 -len(chain) - 1 :
             ]
-            walks.append([(node, len(chances[node])) for node in nodes])
+            walks.append([(node, len(uniforms[node])) for node in nodes])
             for node in nodes:
-                chances[node].append(rollout.request.chance(tree.depths[node] + 1))
+                uniforms[node].append(rollout.request.uniform(tree.depths[node] + 1))
         device = self._model.device
-        inputs = LanePass(tree, device, self._lanes, [each.request.slot for each in live]).inputs()
-        logits_NV = self._model(**inputs, logits_to_keep=torch.tensor(list(chances), device=device)).logits[0]
-        drawn = dict(zip(chances, draw(logits_NV, self._temperature, list(chances.values())), strict=True))
+        inputs = CachedPass(tree, device, self._cache, [each.request.slot for each in live]).inputs()
+        logits_NV = self._model(**inputs, logits_to_keep=torch.tensor(list(uniforms), device=device)).logits[
+            0
+        ]
+        drawn = dict(zip(uniforms, draw(logits_NV, self._temperature, list(uniforms.values())), strict=True))
         for rollout, walk, chain in zip(live, walks, chains, strict=True):
             self._walk(rollout, [drawn[node][turn] for node, turn in walk], chain)
 
-    def _walk(self, rollout: _Rollout, draws: list[tuple[int, float]], chain: list[Guess]) -> None:
-        for (token, logprob), guess in zip(draws, [*chain, None], strict=True):
+    def _walk(self, rollout: _Rollout, draws: list[tuple[int, float]], chain: list[DraftToken]) -> None:
+        for (token, logprob), draft in zip(draws, [*chain, None], strict=True):
             rollout.computed = len(rollout.request.context) + len(rollout.sample.ids)
             rollout.sample.append(token, logprob, rollout.request, self._stop_ids)
-            if guess is None:
+            if draft is None:
                 return
-            self._record.note(guess, token == guess.token)
-            if token != guess.token:
+            self._record.note(draft, token == draft.token)
+            if token != draft.token:
                 self._misses += 1
                 return
             self._hits += 1
 
-    def _guesses(self, live: list[_Rollout]) -> list[list[Guess]]:
+    def _drafts(self, live: list[_Rollout]) -> list[list[DraftToken]]:
         contexts = dict.fromkeys(rollout.ids for rollout in live)
-        # A model that doesn't write like the references, such as an untrained one, soon gets no guesses.
+        # A model that doesn't write like the references, such as an untrained one, soon gets no drafts.
         earned = 8 * (self._hits + 1) // (self._misses + 1)
-        most = min(_MOST_GUESSES, _MOST_GUESSES_A_PASS // len(contexts), earned)
-        guessed = {context: self._chain(context, most) for context in contexts}
-        return [guessed[each.ids][: each.request.max_tokens - len(each.sample.ids) - 1] for each in live]
+        most = min(_MOST_DRAFT_TOKENS, _MOST_DRAFT_TOKENS_A_PASS // len(contexts), earned)
+        drafted = {context: self._chain(context, most) for context in contexts}
+        return [drafted[each.ids][: each.request.max_tokens - len(each.sample.ids) - 1] for each in live]
 
-    def _chain(self, context: tuple[int, ...], most: int) -> list[Guess]:
+    def _chain(self, context: tuple[int, ...], most: int) -> list[DraftToken]:
         """Nothing follows a stop token, so it needn't be computed."""
-        chain = self._guesser.guess(context, most, self._record)
-        return list(takewhile(lambda guess: guess.token not in self._stop_ids, chain))
+        chain = self._guesser.draft(context, most, self._record)
+        return list(takewhile(lambda draft: draft.token not in self._stop_ids, chain))

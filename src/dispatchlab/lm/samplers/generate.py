@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dispatchlab.lm.sampling import Request, Sample, decoding, draw, left_padded
+from dispatchlab.lm.samplers.base import Request, Sample, decoding, draw, left_padded
 
 
 class GenerateSampler:
@@ -31,8 +31,10 @@ class GenerateSampler:
 
         def choose(_: Tensor, logits_BV: Tensor) -> Tensor:
             """Draw here, and leave the greedy search that follows no other choice."""
-            chances = [[request.chance(len(request.context) + len(sample.ids))] for request, sample in pairs]
-            drawn = draw(logits_BV, self._temperature, chances)
+            uniforms = [
+                [request.uniform(len(request.context) + len(sample.ids))] for request, sample in pairs
+            ]
+            drawn = draw(logits_BV, self._temperature, uniforms)
             for (request, sample), ((token, logprob),) in zip(pairs, drawn, strict=True):
                 if not sample.finished:
                     sample.append(token, logprob, request, self._stop_ids)

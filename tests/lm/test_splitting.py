@@ -3,7 +3,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dispatchlab.train.subtrees import Row, split
+from dispatchlab.lm.tree.splitting import Row, split
 
 RUNS = st.lists(st.tuples(st.integers(0, 1), st.sampled_from([3, 40])), min_size=1, max_size=5)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from vllm import SamplingParams, TokensPrompt
 
-from dispatchlab.lm.sampling import Request, Sample
+from dispatchlab.lm.samplers.base import Request, Sample
 
 
 class VllmSampler:

@@ -4,14 +4,14 @@ import pytest
 
 from dispatchlab.envs.loop import demonstrate
 from dispatchlab.errors import InputError
-from dispatchlab.lm.fitting import fit
-from dispatchlab.lm.loading import BaseModel
+from dispatchlab.lm.calibration import calibrate
+from dispatchlab.lm.loading import PretrainedModel
 from tests.helpers import shipment_problems
 
 
 def test_the_reference_fits_the_default_budget_on_tasks_it_was_not_sized_on(tiny_dir):
-    base, problems = BaseModel.open(str(tiny_dir)), shipment_problems("medium", 100)
-    budget = fit(problems[:24], base).budget
+    base, problems = PretrainedModel.open(str(tiny_dir)), shipment_problems("medium", 100)
+    budget = calibrate(problems[:24], base).budget
     for transcript in map(demonstrate, problems[24:]):
         assert len(base.chat.episode(transcript.messages).ids) <= budget.episode
         assert max(len(base.chat.reply(reply)) for reply in transcript.replies) <= budget.reply
@@ -26,6 +26,6 @@ def test_the_reference_fits_the_default_budget_on_tasks_it_was_not_sized_on(tiny
     ],
 )
 def test_limits_that_would_cut_off_the_reference_are_refused(tiny_dir, context, limits, named):
-    base = replace(BaseModel.open(str(tiny_dir)), context=context)
+    base = replace(PretrainedModel.open(str(tiny_dir)), context=context)
     with pytest.raises(InputError, match=f"task shipment-easy-val-s0-0 is too long.*{named}"):
-        fit(shipment_problems("easy", 1), base, **limits)
+        calibrate(shipment_problems("easy", 1), base, **limits)

@@ -8,8 +8,8 @@ from torch import Tensor
 from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer
 
-from dispatchlab.lm.attention import install_attention
-from dispatchlab.lm.sampling import Request, Sample, decoding, draw, left_padded
+from dispatchlab.lm.samplers.base import Request, Sample, decoding, draw, left_padded
+from dispatchlab.lm.tree.attention import install_attention
 
 _SPARE_TOKENS = 256
 
@@ -64,11 +64,11 @@ class FlatSampler:
         pending = [list(request.context[len(self._cached[request.slot]) :]) for request in requests]
         while live := [row for row, ids in enumerate(pending) if ids]:
             logits_BV = self._forward(pending)[live]
-            chances = [
-                [requests[row].chance(len(requests[row].context) + len(samples[row].ids))] for row in live
+            uniforms = [
+                [requests[row].uniform(len(requests[row].context) + len(samples[row].ids))] for row in live
             ]
             for row, ((token, logprob),) in zip(
-                live, draw(logits_BV, self._temperature, chances), strict=True
+                live, draw(logits_BV, self._temperature, uniforms), strict=True
             ):
                 samples[row].append(token, logprob, requests[row], self._stop_ids)
                 pending[row] = [] if samples[row].finished else [token]

@@ -1,4 +1,4 @@
-"""Guessing a reply's next tokens. Guesses decide only what is computed ahead, never what is drawn."""
+"""Drafts for speculative decoding. They decide only what is computed ahead, never what is drawn."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -14,28 +14,28 @@ _LEAST_ODDS = 0.3
 _PRIOR_WEIGHT = 1.5
 
 
-class Guess(NamedTuple):
+class DraftToken(NamedTuple):
     token: int
     kind: tuple[int, ...]
-    """Guesses of one kind tend to be right equally often."""
+    """Drafts of one kind tend to be right equally often."""
 
 
-class TrackRecord:
-    """How guesses have fared against the model at hand, which may write quite unlike the references."""
+class AcceptanceRecord:
+    """How drafts have fared against the model at hand, which may write quite unlike the references."""
 
     def __init__(self) -> None:
         self._tried: Counter[tuple[int, ...]] = Counter()
         self._right: Counter[tuple[int, ...]] = Counter()
 
-    def note(self, guess: Guess, right: bool) -> None:
-        self._tried[guess.kind] += 1
-        self._right[guess.kind] += right
+    def note(self, draft: DraftToken, right: bool) -> None:
+        self._tried[draft.kind] += 1
+        self._right[draft.kind] += right
 
-    def odds(self, guess: Guess, prior: float) -> float:
-        return (self._right[guess.kind] + _PRIOR_WEIGHT * prior) / (self._tried[guess.kind] + _PRIOR_WEIGHT)
+    def odds(self, draft: DraftToken, prior: float) -> float:
+        return (self._right[draft.kind] + _PRIOR_WEIGHT * prior) / (self._tried[draft.kind] + _PRIOR_WEIGHT)
 
 
-class Guesser:
+class Drafter:
     """N-gram counts from reference replies. Where those are unsure, it copies from the episode itself."""
 
     def __init__(self, references: Iterable[Tokens] = ()) -> None:
@@ -51,27 +51,27 @@ class Guesser:
             for token, count in followers.most_common(1)
         }
 
-    def guess(self, context: Sequence[int], most: int, record: TrackRecord) -> list[Guess]:
+    def draft(self, context: Sequence[int], most: int, record: AcceptanceRecord) -> list[DraftToken]:
         """The chain ends where all of it is no longer likely enough to be right."""
         ids, odds = list(context), 1.0
         text = "".join(map(chr, ids))  # a character a token, so that str.rfind does the searching
-        chain: list[Guess] = []
+        chain: list[DraftToken] = []
         while len(chain) < most:
-            token, chance = self._next(ids, text)
-            guess = Guess(token, (*ids[-2:], round(10 * chance)))
-            if (odds := odds * record.odds(guess, chance)) < _LEAST_ODDS:
+            token, confidence = self._next(ids, text)
+            draft = DraftToken(token, (*ids[-2:], round(10 * confidence)))
+            if (odds := odds * record.odds(draft, confidence)) < _LEAST_ODDS:
                 break
-            chain.append(guess)
+            chain.append(draft)
             ids.append(token)
             text += chr(token)
         return chain
 
     def _next(self, ids: list[int], text: str) -> tuple[int, float]:
         known = [each for order in _ORDERS if (each := self._likeliest.get(tuple(ids[-order:])))]
-        token, chance = max(known, key=lambda each: each[1], default=(0, 0.0))
-        if chance >= _SURE:
-            return token, chance**0.25  # fixed wording fails less often than a small count suggests
-        for order in _COPY_ORDERS if chance < _COPY_ODDS else ():
+        token, confidence = max(known, key=lambda each: each[1], default=(0, 0.0))
+        if confidence >= _SURE:
+            return token, confidence**0.25  # fixed wording fails less often than a small count suggests
+        for order in _COPY_ORDERS if confidence < _COPY_ODDS else ():
             if (found := text.rfind(text[-order:], 0, -1)) >= 0:
                 return ids[found + order], _COPY_ODDS
-        return token, chance
+        return token, confidence

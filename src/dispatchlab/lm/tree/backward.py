@@ -12,9 +12,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dispatchlab.lm.attention import TreePass, attend_grouped
-from dispatchlab.lm.tree import TokenTree
-from dispatchlab.train.subtrees import NO_LABEL, Subtree
+from dispatchlab.lm.tree.attention import TreePass, attend_grouped
+from dispatchlab.lm.tree.splitting import NO_LABEL, Subtree
+from dispatchlab.lm.tree.trie import TokenTree
 
 
 @dataclass(frozen=True)

@@ -24,8 +24,8 @@ class Request:
     max_tokens: int
     seed: str
 
-    def chance(self, position: int) -> float:
-        """The chance behind the token at a position: the same for any sampler, batch and guesses."""
+    def uniform(self, position: int) -> float:
+        """The random number behind the token at a position: the same for any sampler, batch and drafts."""
         return Random(f"{self.seed}/{position}").random()
 
 
@@ -54,39 +54,39 @@ class Sampler(Protocol):
 
 
 def draw(
-    logits_NV: Tensor, temperature: float, chances: Sequence[Sequence[float]]
+    logits_NV: Tensor, temperature: float, uniforms: Sequence[Sequence[float]]
 ) -> list[list[tuple[int, float]]]:
-    """For each row of logits, a token and its log-prob for each of its chances. Temperature 0 is greedy."""
-    most = max(map(len, chances))
-    chances_NK = torch.tensor([[*row, *[0.0] * (most - len(row))] for row in chances], dtype=torch.float64)
-    rows = _ROWS_IN_CACHE if logits_NV.is_cpu else len(chances)
-    parts = zip(logits_NV.split(rows), chances_NK.to(logits_NV.device).split(rows), strict=True)
+    """For each row of logits, a token and its log-prob for each random number. Temperature 0 is greedy."""
+    most = max(map(len, uniforms))
+    uniforms_NK = torch.tensor([[*row, *[0.0] * (most - len(row))] for row in uniforms], dtype=torch.float64)
+    rows = _ROWS_IN_CACHE if logits_NV.is_cpu else len(uniforms)
+    parts = zip(logits_NV.split(rows), uniforms_NK.to(logits_NV.device).split(rows), strict=True)
     # One transfer, so that a GPU is waited for once a pass.
-    drawn = torch.cat([_draw(logits, temperature, chance) for logits, chance in parts]).tolist()
+    drawn = torch.cat([_draw(logits, temperature, uniform) for logits, uniform in parts]).tolist()
     return [
         [(int(token), logprob) for token, logprob in row[: len(mine)]]
-        for row, mine in zip(drawn, chances, strict=True)
+        for row, mine in zip(drawn, uniforms, strict=True)
     ]
 
 
-def _draw(logits_NV: Tensor, temperature: float, chances_NK: Tensor) -> Tensor:
+def _draw(logits_NV: Tensor, temperature: float, uniforms_NK: Tensor) -> Tensor:
     """Finds a block of the vocabulary and then a token in it, since one long running sum is slow."""
     odds_NV = torch.softmax(logits_NV.float() / temperature if temperature else logits_NV.float(), dim=-1)
     if temperature == 0:
-        tokens_NK = logits_NV.argmax(dim=-1, keepdim=True).expand_as(chances_NK)
+        tokens_NK = logits_NV.argmax(dim=-1, keepdim=True).expand_as(uniforms_NK)
     else:
         rows, spare = len(odds_NV), -odds_NV.shape[1] % _BLOCK
         odds_NBW = (pad(odds_NV, (0, spare)) if spare else odds_NV).view(rows, -1, _BLOCK)
-        blocks_NK1, within_NK1 = _locate(odds_NBW.sum(dim=-1)[:, None], chances_NK[..., None])
+        blocks_NK1, within_NK1 = _locate(odds_NBW.sum(dim=-1)[:, None], uniforms_NK[..., None])
         places_NK1, _ = _locate(odds_NBW.take_along_dim(blocks_NK1, dim=1), within_NK1)
         tokens_NK = (blocks_NK1 * _BLOCK + places_NK1)[..., 0].clamp(max=odds_NV.shape[1] - 1)
     return torch.stack([tokens_NK.double(), odds_NV.gather(-1, tokens_NK).double().log()], dim=-1)
 
 
-def _locate(odds: Tensor, chances: Tensor) -> tuple[Tensor, Tensor]:
-    """The entry of the last axis that each chance falls in, and how far through that entry it lies."""
+def _locate(odds: Tensor, uniforms: Tensor) -> tuple[Tensor, Tensor]:
+    """The entry of the last axis that each number falls in, and how far through that entry it lies."""
     edges = pad(odds.cumsum(dim=-1, dtype=torch.float64), (1, 0))
-    marks = chances.clamp(max=1 - 1e-12) * edges[..., -1:]
+    marks = uniforms.clamp(max=1 - 1e-12) * edges[..., -1:]
     entries = (edges[..., 1:-1] <= marks).sum(dim=-1, keepdim=True)
     low, high = edges.take_along_dim(entries, dim=-1), edges.take_along_dim(entries + 1, dim=-1)
     return entries, (marks - low) / (high - low)

@@ -1,0 +1,1 @@
+"""The one-method `Sampler`, and those that need no token tree."""

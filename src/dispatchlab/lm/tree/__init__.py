@@ -1,0 +1,1 @@
+"""The token tree, on which text that rollouts share is computed once: to sample, and to update."""
