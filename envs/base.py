@@ -77,6 +77,10 @@ class OwnFaults(Protocol):
     """Their names, which a curriculum may then use as penalties."""
 
 
+def own_faults(environment: object) -> tuple[str, ...]:
+    return tuple(environment.faults) if isinstance(environment, OwnFaults) else ()
+
+
 PromptStyle = Literal["terse", "full"]
 _RULES = "{rules}"
 

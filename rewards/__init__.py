@@ -1,35 +1,74 @@
-"""Four independent rewards. Their defaults are the penalties at full strength."""
+"""Four independent rewards, whose defaults are the penalties at full strength, and a user's own."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ConfigDict, Field
 
 from dispatchlab.envs.transcript import Transcript
+from dispatchlab.errors import TrainingError, unknown
 from dispatchlab.files import Record
 from dispatchlab.rewards.base import Reward
 from dispatchlab.rewards.communication import Communication
+from dispatchlab.rewards.own import OwnReward, OwnRewardError
 from dispatchlab.rewards.plan_grade import PlanGrade
 from dispatchlab.rewards.routing import Routing
 from dispatchlab.rewards.structure import Structure
 
 __all__ = ["ALL_REWARDS", "Communication", "PlanGrade", "Reward", "Rewards", "Routing", "Structure"]
 
+_METRIC_NAMES = ("score", "reward", "cut_off", "transcripts")
+"""These stand beside the rewards' names in a run's metrics."""
+
 
 class Rewards(Record):
-    """The rewards of one phase. One that is left out isn't paid."""
+    """The rewards of one phase. One that is left out isn't paid. Any other key names a user's own."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, OwnReward] = Field(init=False)
 
     structure: Structure | None = None
     routing: Routing | None = None
     communication: Communication | None = None
     plan_grade: PlanGrade | None = None
 
+    @classmethod
+    def _check_extra_key(cls, key: str, value: Any) -> None:
+        if not (isinstance(value, OwnReward) or (isinstance(value, Mapping) and "function" in value)):
+            problem = unknown("key", key, cls.model_fields)
+            raise ValueError(f'{problem} (a reward of your own needs a `function`, such as "house.py:{key}")')
+        if not re.fullmatch(r"\w[\w-]*", key) or key in _METRIC_NAMES:
+            raise ValueError(
+                f"{key!r} can't name a reward: use letters, digits, - and _, "
+                f"and none of {', '.join(_METRIC_NAMES)}"
+            )
+
+    @property
+    def own(self) -> dict[str, OwnReward]:
+        return dict(self.__pydantic_extra__)
+
     def by_name(self) -> dict[str, Reward]:
         return {name: reward for name, reward in self if reward is not None}
 
     def __call__(self, transcript: Transcript) -> dict[str, float]:
         """The unweighted value of each reward that applies."""
-        values = {name: reward(transcript) for name, reward in self.by_name().items()}
-        return {name: value for name, value in values.items() if value is not None}
+        values = {}
+        for name, reward in self.by_name().items():
+            try:
+                value = reward(transcript)
+            except OwnRewardError as failure:
+                raise TrainingError(f"the reward {name} {failure}") from failure.__cause__
+            if value is not None:
+                values[name] = value
+        return values
 
     def total(self, transcript: Transcript) -> float:
+        return self.weighted_sum(self(transcript))
+
+    def weighted_sum(self, values: Mapping[str, float]) -> float:
         rewards = self.by_name()
-        return sum(rewards[name].weight * value for name, value in self(transcript).items())
+        return sum(rewards[name].weight * value for name, value in values.items())
 
 
 ALL_REWARDS = Rewards(

@@ -1,10 +1,14 @@
-"""What the four rewards have in common."""
+"""What all rewards have in common."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
-from pydantic import NonNegativeFloat
+from pydantic import ConfigDict, Field, NonNegativeFloat
 
+from dispatchlab.envs import environment_names, get_environment
+from dispatchlab.envs.base import own_faults
 from dispatchlab.envs.transcript import Transcript
+from dispatchlab.errors import unknown
 from dispatchlab.files import Record
 
 
@@ -19,7 +23,20 @@ class Reward(Record, ABC):
 
 
 class Penalties(Record):
-    """What each fault costs. A subclass has one field for each fault that it charges for."""
+    """What each fault costs. A subclass has one field for each fault that it charges for.
+
+    Any of them may also charge for a fault that an installed environment names as its own.
+    """
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, NonNegativeFloat] = Field(init=False)
+
+    @classmethod
+    def _check_extra_key(cls, key: str, value: Any) -> None:
+        own = [fault for name in environment_names() for fault in own_faults(get_environment(name))]
+        if key not in own:
+            raise ValueError(unknown("key", key, [*cls.model_fields, *own]))
 
     def charge(self, faults: tuple[str, ...]) -> float:
-        return sum((getattr(self, fault, 0.0) for fault in faults), start=0.0)
+        costs: dict[str, float] = dict(self)
+        return sum((costs.get(fault, 0.0) for fault in faults), start=0.0)

@@ -27,8 +27,13 @@ class Record(BaseModel):
     def _refuse_unknown_keys(cls: type[Self], data: Any) -> Any:
         for key in data if isinstance(data, Mapping) else ():
             if key not in cls.model_fields:
-                raise ValueError(unknown("key", str(key), cls.model_fields))
+                cls._check_extra_key(str(key), data[key])
         return data
+
+    @classmethod
+    def _check_extra_key(cls, key: str, value: Any) -> None:
+        """A record whose keys are partly the user's own lets those through here."""
+        raise ValueError(unknown("key", key, cls.model_fields))
 
 
 def plain_text(also_barred: str = "") -> AfterValidator:
