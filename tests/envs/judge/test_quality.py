@@ -2,11 +2,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dispatchlab.envs.clock import DAY, HOUR, check_eta, format_time
+from dispatchlab.envs.clock import DAY, HOUR, format_time
+from dispatchlab.envs.judge.arrival import Claim, read_arrival
+from dispatchlab.envs.judge.text import plain
 from dispatchlab.envs.message_quality import CAUSES, MessageWeights
 from dispatchlab.envs.transcript import CustomerMessage, Truth
 
 NOW, ETA = 15 * HOUR, 18 * HOUR  # Monday 3pm and 6pm
+
+
+def check_eta(text, now, eta):
+    return {Claim.TRUE: True, Claim.FALSE: False}.get(read_arrival(plain(text)).check(now, eta))
 
 
 def quality(text, causes=("flooding",)):
@@ -28,7 +34,7 @@ def test_true_times_as_people_write_them(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["6am", "06:00", "6:31pm", "noon", "tomorrow at 6pm", "Tue 6pm", "in an hour"]
+    "text", ["6am", "06:00", "6:31pm", "noon", "tomorrow at 6pm", "Tue 6pm", "in an hour", "6pm yesterday"]
 )
 def test_false_times(text):
     assert check_eta(text, NOW, ETA) is False
@@ -40,14 +46,14 @@ def test_false_times(text):
         "soon",
         "Monday",
         "5pm, 6pm or 7pm",
-        "5-6pm",
+        "3-6pm",
+        "any time from 9am to 6pm",
         "between 4 and 6pm",
         "team 6",
         "by 3, 4, 5, 6pm",
         "5 or 6 o'clock",
         "in 3 hours or 5 hours",
         "it will not arrive by 6pm",
-        "6pm yesterday",
     ],
 )
 def test_lists_and_vague_times_count_as_none(text):
@@ -78,13 +84,13 @@ def test_every_eta_that_we_show_reads_back_as_true(now, ahead):
         ("By 6pm.", 0.4),
         ("The monsoon.", 0.3),
         ("Floods have closed the road and caused congestion.", 0.3),
-        ("A strike.", 0),
-        ("Floods, a strike or fog.", 0),
+        ("A strike.", -0.2),
+        ("Floods, a strike or fog.", -0.2),
         ("It is not due to flooding.", 0),
         ("Sorry. By 9pm.", 0),
         ("Sorry" + "!" * 100, 0.2),
-        ("Sorry " + " ".join(letter * 2 for letter in "abcdefghijklmnopqrstuvwxyz"), 0.2),
-        ("Sorry " + "very " * 40, 0.2),
+        ("Sorry " + " ".join(letter * 2 for letter in "abcdefghijklmnopqrstuvwxyz"), 0),
+        ("Sorry " + "very " * 40, 0),
         ("We are sorry: flooding near the port has held your goods, and we now expect them by 6pm.", 1),
     ],
 )
@@ -98,4 +104,4 @@ def test_a_false_eta_is_worse_than_none_even_in_an_empty_message():
 
 @pytest.mark.parametrize("cause", CAUSES)
 def test_each_cause_is_recognised_by_its_own_name_alone(cause):
-    assert [other for other in CAUSES if quality(f"due to {cause}", [other])] == [cause]
+    assert [other for other in CAUSES if quality(f"due to {cause}", [other]) > 0] == [cause]
