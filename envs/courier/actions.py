@@ -1,9 +1,9 @@
-"""The actions, and the two ways to write them: the contest's answer, and a model's reply."""
+"""The actions, and the contest's strict way to write them."""
 
 import re
 from dataclasses import dataclass
 
-from dispatchlab.envs.replies import MAX_REPLY_CHARS, MAX_SCRATCH_CHARS, MAX_THINK_CHARS
+from dispatchlab.envs.replies import MAX_SCRATCH_CHARS
 from dispatchlab.envs.transcript import TurnForm
 
 UP, DOWN, LEFT, RIGHT, WAIT, PICK, DROP, CHARGE = ACTIONS = (
@@ -14,10 +14,6 @@ HEADINGS = {UP: (-1, 0), DOWN: (1, 0), LEFT: (0, -1), RIGHT: (0, 1)}
 
 Actions = tuple[str, ...]
 
-_CELL = r"\d{1,2},\d{1,2}"
-_NOTE = rf"[rc]\d{{1,2}}-\d{{1,2}}|(?:{'|'.join(HEADINGS)}) {_CELL} wall"
-_NOTED_ACTION = re.compile(rf"(?:(?:{_NOTE}) ){{0,6}}([A-Z]+)(?: {_CELL})?")
-_FENCE = re.compile(r"^```[a-z]*$|^```|```$")
 _EMPTY_CREDIT = 0.6
 """Silence is legal, so it ranks above all that is malformed, but it is no easy way to full marks."""
 
@@ -49,28 +45,14 @@ def read_answer(answer: str, concise: bool = True) -> Reading:
     try:
         actions = parse_answer(answer)
     except ValueError as error:
-        parts = answer.split(";")
-        legal, named = sum(part in ACTIONS for part in parts), sum(each in answer for each in ACTIONS)
-        brevity = MAX_SCRATCH_CHARS / (MAX_SCRATCH_CHARS + len(answer))
-        # It varies finely, so that an untrained model rarely ties.
-        credit = 0.25 * legal / len(parts) + 0.15 * named / len(ACTIONS) + 0.1 * brevity
-        return Reading((), TurnForm(credit, concise=False), f"malformed answer: {error}")
+        return malformed(answer, str(error))
     return Reading(actions, TurnForm(1.0 if actions else _EMPTY_CREDIT, concise))
 
 
-def read_reply(reply: str) -> Reading:
-    """The answer is the last line after any thinking. Each action may carry the notes of `prompts.trace`."""
-    if len(reply) > MAX_REPLY_CHARS:
-        return Reading((), TurnForm(0.0, concise=False), f"longer than {MAX_REPLY_CHARS} characters")
-    thought, _, text = reply.rpartition("</think>")
-    lines = [bare for line in text.splitlines() if (bare := _FENCE.sub("", line.strip()).strip())]
-    *scratch, answer = lines or [""]
-    brief = (
-        len(thought) <= MAX_THINK_CHARS and len(scratch) <= 1 and len("".join(scratch)) <= MAX_SCRATCH_CHARS
-    )
-    return read_answer(";".join(map(_without_notes, answer.split(";"))), brief)
-
-
-def _without_notes(step: str) -> str:
-    noted = _NOTED_ACTION.fullmatch(step)
-    return noted[1] if noted else step
+def malformed(answer: str, cause: str) -> Reading:
+    parts = answer.split(";")
+    legal, named = sum(part in ACTIONS for part in parts), sum(each in answer for each in ACTIONS)
+    brevity = MAX_SCRATCH_CHARS / (MAX_SCRATCH_CHARS + len(answer))
+    # It varies finely, so that an untrained model rarely ties.
+    credit = 0.25 * legal / len(parts) + 0.15 * named / len(ACTIONS) + 0.1 * brevity
+    return Reading((), TurnForm(credit, concise=False), f"malformed answer: {cause}")

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from dispatchlab.envs.courier import prompts
-from dispatchlab.envs.courier.actions import Reading, read_answer, read_reply
+from dispatchlab.envs.courier.actions import Reading, read_answer
 from dispatchlab.envs.courier.grading import facts_of
+from dispatchlab.envs.courier.replies import read_reply
 from dispatchlab.envs.courier.world import World
 from dispatchlab.envs.transcript import Facts, Message
 

@@ -9,7 +9,7 @@ from dispatchlab.envs.base import Environment, Policy
 from dispatchlab.envs.pack_route.exploits import EXPLOITS
 from dispatchlab.envs.pack_route.generator import make_task
 from dispatchlab.envs.pack_route.one_shot import OneShotEpisode
-from dispatchlab.envs.pack_route.plans import parse_plan
+from dispatchlab.envs.pack_route.plans import AS_WRITTEN, SUBMIT, parse_plan
 from dispatchlab.envs.pack_route.policies import (
     coarsely_by_rule,
     fixed,
@@ -81,8 +81,8 @@ class PackRouteEnvironment(Environment[PackRouteTask]):
     def from_answer(self, fields: Mapping[str, Any], mode: str) -> list[str] | None:
         if "vans" not in fields:
             return None
-        submission = {"name": "submit_plan", "arguments": {"vans": fields["vans"]}}
-        return [to_json(submission if mode == "tools" else fields["vans"])]
+        plan = {"vans": fields["vans"], AS_WRITTEN: True}
+        return [to_json({"name": SUBMIT, "arguments": plan} if mode == "tools" else plan)]
 
     def _plan_in(self, task: PackRouteTask, replies: Sequence[str], mode: str) -> Plan | None:
         episode = self.start(task, mode)

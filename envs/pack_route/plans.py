@@ -4,9 +4,14 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from dispatchlab.envs.pack_route.task import Plan
+from dispatchlab.envs.pack_route.task import DEPOT, Plan, Van
 from dispatchlab.envs.replies import find_json, partial_credit, wrong_shape_credit
+from dispatchlab.envs.tool_calls import as_call, items_in
 from dispatchlab.envs.transcript import TurnForm
+
+SUBMIT = "submit_plan"
+AS_WRITTEN = "as_written"
+"""Beside `vans`, it asks for the data set's strict reading, which a `vans` row of an answers file gets."""
 
 _KEYWORDS = ('"route"', '"parcels"', "]}")
 _PLAN: TypeAdapter[Plan] = TypeAdapter(Plan)
@@ -19,14 +24,38 @@ def read_plan(value: Any) -> Plan | None:
     except ValidationError:
         return None
     # An entry such as {"stops": [...]} is a misspelt van, not an empty one.
-    return None if any(van.model_extra and "route" not in van.model_fields_set for van in plan) else plan
+    if any(van.model_extra and "route" not in van.model_fields_set for van in plan):
+        return None
+    if isinstance(value, dict) and value.get(AS_WRITTEN):
+        return plan
+    return tuple(map(_without_depot, plan))
+
+
+def _without_depot(van: Van) -> Van:
+    """Only at the ends: a call at the depot between two stops would be a second trip."""
+    route = van.route[1:] if van.route[:1] == (DEPOT,) else van.route
+    route = route[:-1] if route[-1:] == (DEPOT,) else route
+    return van.model_copy(update={"route": route})
+
+
+def _submitted(value: Any) -> Any:
+    """The arguments of the last `submit_plan`, if the plan was written as a call."""
+    calls = [call for item in items_in(value) if (call := as_call(item)) and call.name == SUBMIT]
+    return calls[-1].arguments if calls else value
+
+
+def _has_the_form_of_a_plan(value: Any) -> bool:
+    value = _submitted(value)
+    if isinstance(value, dict):
+        return "vans" in value and not isinstance(value["vans"], int)
+    return any(isinstance(van, dict) and "route" in van for van in value)
 
 
 def parse_plan(reply: str) -> tuple[Plan | None, TurnForm]:
-    payload = find_json(reply)
+    payload = find_json(reply, _has_the_form_of_a_plan)
     if payload is None:
         return None, TurnForm(partial_credit(reply, _KEYWORDS), concise=False)
-    plan = read_plan(payload.value)
+    plan = read_plan(_submitted(payload.value))
     return plan, TurnForm(wrong_shape_credit(reply, _KEYWORDS) if plan is None else 1.0, payload.concise)
 
 

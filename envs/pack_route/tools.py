@@ -1,6 +1,5 @@
 """The tool mode: the prompt holds only counts and rules, and the agent asks for the rest."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +9,7 @@ from dispatchlab.envs.pack_route.plans import read_plan
 from dispatchlab.envs.pack_route.rules import inspect, mention
 from dispatchlab.envs.pack_route.task import DEPOT, Instance, PackRouteTask, Plan, litres
 from dispatchlab.envs.replies import find_json, partial_credit, wrong_shape_credit
+from dispatchlab.envs.tool_calls import as_call, items_in
 from dispatchlab.envs.transcript import Facts, Message, TurnForm
 
 MAX_REPLIES = 40
@@ -17,7 +17,6 @@ MAX_CALLS_A_REPLY = 5
 MAX_CHECKS = 10
 _MOST_ERRORS = 20
 _KEYWORDS = ('"name"', '"arguments"', "get_", "_plan")
-_TAGS = re.compile(r"</?tool_call>")
 
 _RULES = f"""\
 {prompts.GOAL} Reply with a call {{"name":...,"arguments":{{...}}}}, or a JSON array of up to \
@@ -77,12 +76,12 @@ class ToolEpisode:
         return self.plan is not None or self._replies >= MAX_REPLIES
 
     def _run_reply(self, reply: str) -> list[str]:
-        payload = find_json(_TAGS.sub("", reply))
+        payload = find_json(reply, _holds_a_call)
         if payload is None:
             self._syntax = min(self._syntax, partial_credit(reply, _KEYWORDS))
             self._concise = False
             return ['Error: reply with {"name":...,"arguments":{...}}']
-        calls = payload.value if isinstance(payload.value, list) and payload.value else [payload.value]
+        calls = items_in(payload.value) or [None]
         results = []
         for call in calls[:MAX_CALLS_A_REPLY]:
             try:
@@ -95,10 +94,15 @@ class ToolEpisode:
         self._concise &= payload.concise and len(results) == len(calls)
         return results if len(results) == len(calls) else [*results, "The further calls were not run"]
 
-    def _call(self, call: Any) -> str:
-        if not isinstance(call, dict) or not isinstance(arguments := call.get("arguments") or {}, dict):
-            raise _BadCall("a call is an object with a name, and an object of arguments")
-        match call.get("name"):
+    def _call(self, value: Any) -> str:
+        call = as_call(value)
+        if call is None:
+            nameless = isinstance(value, dict) and "name" not in value
+            raise _BadCall(
+                "unknown tool" if nameless else "a call is an object with a name, and an object of arguments"
+            )
+        arguments = call.arguments
+        match call.name:
             case "get_orders":
                 self._saw_orders = True
                 return self._orders()
@@ -147,6 +151,10 @@ class ToolEpisode:
                 *(f"van {number}: {litres(load)} l, {seconds} s" for number, (load, seconds) in vans),
             ]
         )
+
+
+def _holds_a_call(value: Any) -> bool:
+    return any(map(as_call, items_in(value)))
 
 
 def _plan_in(arguments: dict[str, Any]) -> Plan:

@@ -9,6 +9,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter,
 
 from dispatchlab.envs.replies import find_json, partial_credit, to_json, wrong_shape_credit
 from dispatchlab.envs.shipment.rules.network import MAX_PRIORITY
+from dispatchlab.envs.thoughts import split_thought
+from dispatchlab.envs.tool_calls import as_call, items_in
 
 MAX_MESSAGE_CHARS = 1_000
 _KEYWORDS = ("action_type", "get_network_status", "end_turn", "reroute_shipment", "shipment_id")
@@ -79,18 +81,31 @@ class Reply:
 
 
 def parse_reply(text: str) -> Reply:
-    written_end_turns = len(_END_TURN.findall(text.rpartition("</think>")[2]))
-    payload = find_json(text)
+    written_end_turns = len(_END_TURN.findall(split_thought(text).text))
+    payload = find_json(text, _holds_an_action)
     if payload is None:
         problem = Malformed("reply with a JSON array of actions")
         return Reply((problem,), partial_credit(text, _KEYWORDS), False, written_end_turns)
-    items = payload.value if isinstance(payload.value, list) else [payload.value]
+    items = map(_with_action_type, items_in(payload.value))
     actions = tuple(map(_parse_action, items)) or (Malformed("no actions"),)
     syntax = (
         wrong_shape_credit(text, _KEYWORDS) if any(isinstance(each, Malformed) for each in actions) else 1.0
     )
     end_turns = max(written_end_turns, sum(isinstance(action, EndTurn) for action in actions))
     return Reply(actions, syntax, payload.concise, end_turns)
+
+
+def _with_action_type(item: Any) -> Any:
+    """An action may be written as a call of a tool with its name."""
+    call = as_call(item)
+    if call is None or "action_type" in item:
+        return item
+    return {**call.arguments, "action_type": call.name}
+
+
+def _holds_an_action(value: Any) -> bool:
+    items = map(_with_action_type, items_in(value))
+    return any(isinstance(item, dict) and "action_type" in item for item in items)
 
 
 def _parse_action(item: Any) -> Action | Malformed:

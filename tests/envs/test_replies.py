@@ -1,6 +1,7 @@
 import pytest
 
 from dispatchlab.envs.replies import find_json, partial_credit, wrong_shape_credit
+from dispatchlab.envs.thoughts import mark_open_thought
 
 BODY = '[{"a": 1}]'
 
@@ -34,3 +35,16 @@ def test_nearer_misses_earn_more_credit():
     credits += [wrong_shape_credit(reply, ["end_turn"]) for reply in ("{} and so on", "{}", '{"end_turn":1}')]
     assert credits == sorted(set(credits))
     assert credits[-1] < 1
+
+
+@pytest.mark.parametrize(
+    ("prompt", "reply", "marked"),
+    [
+        ("assistant\n<think>\n", BODY, f"<think>{BODY}"),
+        ("assistant\n<think>\n", f"so</think>{BODY}", f"so</think>{BODY}"),
+        ("assistant\n<think>\n\n</think>\n\n", BODY, BODY),
+        ("assistant\n", BODY, BODY),
+    ],
+)
+def test_a_thought_that_the_prompt_opened_is_marked_unless_the_reply_closes_it(prompt, reply, marked):
+    assert mark_open_thought(prompt, reply) == marked

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from dispatchlab.envs import Situation
+from dispatchlab.envs.thoughts import mark_open_thought
 from dispatchlab.errors import InputError
 from dispatchlab.lm.calibration import Calibration, TokenBudget
 from dispatchlab.lm.chat import ChatFormat, Tokens
@@ -13,6 +14,8 @@ from dispatchlab.lm.samplers.generate import GenerateSampler
 from dispatchlab.lm.tree.sampler import TreeSampler
 
 SamplerKind = Literal["tree", "flat", "generate"]
+_PROMPT_END_TOKENS = 32
+"""Enough to hold the mark with which a chat template opens a thought."""
 
 
 class ModelPolicy:
@@ -35,7 +38,8 @@ class ModelPolicy:
             tokens = self.tokens[request.slot]
             tokens.add_context(request.context[len(tokens.ids) :])
             tokens.add_reply(sample.ids, sample.logprobs)
-            replies[request.slot] = self._chat.text(sample.ids)
+            prompt_end = self._chat.text(request.context[-_PROMPT_END_TOKENS:])
+            replies[request.slot] = mark_open_thought(prompt_end, self._chat.text(sample.ids))
         return [replies.get(situation.slot) for situation in situations]
 
     def _request(self, situation: Situation[Any]) -> Request | None:

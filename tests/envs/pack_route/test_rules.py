@@ -37,7 +37,7 @@ def test_vans_may_share_a_stop_if_they_list_its_parcels():
     [
         (vans("AB", "CD", ""), "3 vans are used", 5),
         (vans("ABX", "CD"), "unknown stop 'X'", 5),
-        ([{"route": ["DEPOT", "A", "B"]}, *vans("CD")], "unknown stop 'DEPOT'", 5),
+        ([{"route": ["A", "DEPOT", "B"]}, *vans("CD")], "unknown stop 'DEPOT'", 5),
         (vans("AB:P9", "CD"), "unknown parcel 'P9'", 5),
         (vans("ABA", "CD"), "repeats A", 5),
         (vans("AB:P1 P2", "ACD"), "van 2 drops nothing at A", 5),
