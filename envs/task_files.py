@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -69,14 +70,31 @@ def answer_row(problem: Problem, replies: Sequence[str]) -> dict[str, Any]:
     }
 
 
+@dataclass(frozen=True)
+class Answers:
+    problems: list[Problem]
+    """Each task in the mode that its answer names. Failed requests are left out."""
+    replies: dict[str, list[str]]
+    cut_off: set[str]
+    """The ids of the episodes that had run out of tokens."""
+
+
 def load_answers(
     path: Path, environment: Environment[Any], tasks: Sequence[Task], default_mode: str
 ) -> tuple[list[Problem], dict[str, list[str]]]:
-    """Each task in the mode that its answer names, and the replies by id. Failed requests are left out."""
+    """What it takes to play the answers again."""
+    answers = read_answers(path, environment, tasks, default_mode)
+    return answers.problems, answers.replies
+
+
+def read_answers(
+    path: Path, environment: Environment[Any], tasks: Sequence[Task], default_mode: str
+) -> Answers:
     known = {task.id for task in tasks}
     replies: dict[str, list[str]] = {}
     modes: dict[str, str] = {}
     failed: set[str] = set()
+    cut_off: set[str] = set()
     for place, row in _format_of(environment, path).read_answers(path, tasks):
         task_id = row.get("id") if isinstance(row, dict) else None
         if not isinstance(task_id, str):
@@ -100,8 +118,11 @@ def load_answers(
         if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
             raise InputError(f"{place}: `replies` must be a list of strings")
         replies[task_id], modes[task_id] = texts, mode
+        if row.get("cut_off") is True:
+            cut_off.add(task_id)
     if missing := [task.id for task in tasks if task.id not in replies and task.id not in failed]:
         raise InputError(f"{path}: no answer for {missing[0]!r} ({len(missing)} of {len(tasks)} are missing)")
     if not replies:
         raise InputError(f"{path}: holds only failed requests")
-    return [Problem(environment, task, modes[task.id]) for task in tasks if task.id in replies], replies
+    problems = [Problem(environment, task, modes[task.id]) for task in tasks if task.id in replies]
+    return Answers(problems, replies, cut_off)

@@ -26,6 +26,7 @@ class Placing:
     difference: Mean | None
     """From the first policy, task by task, over the tasks that both have a score for."""
     failed: int
+    cut_off: int
 
 
 def compare(evaluations: Mapping[str, Evaluation], tiers: Mapping[str, str]) -> list[Placing]:
@@ -42,7 +43,8 @@ def compare(evaluations: Mapping[str, Evaluation], tiers: Mapping[str, str]) -> 
             played = [key for key in ids if key in own]
             gaps = [own[key] - first[key] for key in played if key in first and own is not first]
             score, difference = _mean([own[key] for key in played], least=0), _mean(gaps, least=-1)
-            placings.append(Placing(tier, name, score, difference, len(ids) - len(played)))
+            cut_off = sum(key in evaluations[name].cut_off for key in played)
+            placings.append(Placing(tier, name, score, difference, len(ids) - len(played), cut_off))
     return placings
 
 

@@ -1,7 +1,7 @@
 """Playing a set of problems, and summing up the scores."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, Protocol, runtime_checkable
@@ -21,6 +21,14 @@ class Fallible(Protocol):
     """The reason, by task id."""
 
 
+@runtime_checkable
+class TokenLimited(Protocol):
+    """A policy whose episodes can run out of tokens."""
+
+    cut_off: set[str]
+    """The ids of the tasks on which one did."""
+
+
 @dataclass(frozen=True)
 class Evaluation:
     """Rewards here have their default settings, so that any two evaluations can be compared."""
@@ -28,6 +36,8 @@ class Evaluation:
     transcripts: Sequence[Transcript]
     failures: Mapping[str, str] = field(default_factory=dict)
     """The tasks that have no transcript and count in no mean."""
+    cut_off: Set[str] = frozenset()
+    """The ids of the episodes that ran out of tokens. They are scored as far as they got."""
 
     @property
     def scores(self) -> list[float]:
@@ -52,7 +62,8 @@ class Evaluation:
         return {
             "score": self.score if self.transcripts else None,
             "ci95": list(self.ci95),
-            "episodes": list(map(_summary, self.transcripts)),
+            "episodes": list(map(self._summary, self.transcripts)),
+            "cut_off": len(self.cut_off),
             "failures": dict(self.failures),
         }
 
@@ -60,21 +71,21 @@ class Evaluation:
         """Whole episodes, in rows that also serve as answers to `dispatchlab grade`."""
         for each in self.transcripts:
             play = {"mode": each.mode, "replies": each.replies, "messages": each.messages}
-            yield {"format_version": TRANSCRIPT_FORMAT_VERSION, **_summary(each), **play}
+            yield {"format_version": TRANSCRIPT_FORMAT_VERSION, **self._summary(each), **play}
         for task_id, reason in self.failures.items():
             yield {"format_version": TRANSCRIPT_FORMAT_VERSION, "id": task_id, "failure": reason}
 
-
-def _summary(transcript: Transcript) -> dict[str, Any]:
-    facts = transcript.facts
-    return {
-        "id": transcript.task_id,
-        "score": facts.outcome.score,
-        "flaw": facts.outcome.flaw,
-        "rewards": ALL_REWARDS(transcript),
-        "metrics": dict(facts.outcome.metrics),
-        "faults": dict(Counter(facts.faults)),
-    }
+    def _summary(self, transcript: Transcript) -> dict[str, Any]:
+        facts = transcript.facts
+        return {
+            "id": transcript.task_id,
+            "score": facts.outcome.score,
+            "flaw": facts.outcome.flaw,
+            "cut_off": transcript.task_id in self.cut_off,
+            "rewards": ALL_REWARDS(transcript),
+            "metrics": dict(facts.outcome.metrics),
+            "faults": dict(Counter(facts.faults)),
+        }
 
 
 def evaluate(
@@ -94,4 +105,5 @@ def evaluate(
                 each.task.id: "not tried, since all before it failed" for each in problems[batch_size:]
             }
             break
-    return Evaluation(transcripts, failures)
+    cut_off = policy.cut_off if isinstance(policy, TokenLimited) else set()
+    return Evaluation(transcripts, failures, cut_off & {each.task_id for each in transcripts})

@@ -128,3 +128,23 @@ def test_solve_keeps_the_answers_that_came(cli, tmp_path):
 def test_there_is_no_default_server_and_a_bad_address_is_refused(cli, flags):
     result = cli("eval", "courier", "--tier", 1, "--episodes", 1, "--policy", "openai:m", *flags)
     assert (result.code, "--base-url" in result.err) == (2, True)
+
+
+def test_replies_that_the_server_cut_off_are_counted_everywhere(evaluate, cli, tmp_path):
+    calls = count()
+    cut_off = 200, {"choices": [{"message": {"content": None}, "finish_reason": "length"}]}
+    tasks = tmp_path / "test.csv"
+    cli("tasks", "courier", "--split", "test", "--count", 4, "-o", tasks)
+    with mock_server(lambda *_: cut_off if next(calls) % 4 == 1 else ANSWER) as url:
+        code, report = evaluate(url, "--concurrency", 1)
+        flags = ["--policy", "openai:m", "--base-url", url, "--concurrency", 1]
+        table = cli("eval", "courier", "--tasks", tasks, "--policy", "idle", *flags)
+        solved = cli("solve", "courier", tasks, *flags, "-o", tmp_path / "solved.jsonl")
+    assert (code, report["cut_off"], report["comparison"][0]["cut_off"]) == (0, 1, 1)
+    assert [each["cut_off"] for each in report["episodes"]] == [False, True, False, False]
+    assert table.out.count("4 (1 cut off)") == 1
+    assert "1 of 4 episodes ran out of tokens" in solved.err
+    for answers in ("out.jsonl", "solved.jsonl"):
+        graded = cli("grade", "courier", tasks, tmp_path / answers).out
+        assert "courier-1-test-s0-1  (cut off)" in graded
+        assert "cut off: 1 of 4 episodes" in graded

@@ -41,6 +41,14 @@ def note_failures(policy: str, failures: Mapping[str, str]) -> None:
         note(f"{policy}: no answer, and so no score, for {first}{more}: {reason}")
 
 
+def note_cut_off(policy: str, cut_off: int, episodes: int) -> None:
+    if cut_off:
+        note(
+            f"{policy}: {cut_off} of {episodes} episodes ran out of tokens, and count as far as they got. "
+            "Raise --max-reply-tokens, unless it is the model's context that is full."
+        )
+
+
 def refuse_to_overwrite(output: Path | None, *inputs: str | Path | None) -> None:
     existing = [each for each in inputs if each and Path(each).exists()]
     if output and output.exists() and any(map(output.samefile, existing)):
@@ -58,10 +66,13 @@ def print_evaluation(
     for transcript in evaluation.transcripts:
         outcome = transcript.facts.outcome
         flaw = "" if outcome.valid else f"  (invalid: {outcome.flaw})"
+        cut_off = "  (cut off)" if transcript.task_id in evaluation.cut_off else ""
         if count <= _MOST_ROWS or (flaw and every_flaw):
-            print(f"{outcome.score:.4f}  {printable(transcript.task_id + flaw)}")
+            print(f"{outcome.score:.4f}  {printable(transcript.task_id + cut_off + flaw)}")
     low, high = evaluation.ci95
     print(f"score {evaluation.score:.4f}  (95% interval {low:.3f} to {high:.3f}, n = {count})")
+    if evaluation.cut_off:
+        print(f"cut off: {len(evaluation.cut_off)} of {count} episodes")
     print("rewards: " + ", ".join(f"{name} {value:.3f}" for name, value in evaluation.rewards.items()))
     for part, (got, most) in points.items():
         print(f"{part}: {got:.2f} / {most:g}")

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +12,7 @@ from typer import Argument, Exit, Option
 from dispatchlab.cli import options
 from dispatchlab.cli.output import (
     note,
+    note_cut_off,
     note_failures,
     print_evaluation,
     print_table,
@@ -24,7 +25,7 @@ from dispatchlab.comparison import Mean, Placing, compare
 from dispatchlab.envs import Policy, Problem
 from dispatchlab.envs.formats import Split
 from dispatchlab.envs.loop import Replay
-from dispatchlab.envs.task_files import load_answers, save_tasks
+from dispatchlab.envs.task_files import read_answers, save_tasks
 from dispatchlab.errors import InputError
 from dispatchlab.evaluation import Evaluation, evaluate
 from dispatchlab.files import write_jsonl
@@ -44,10 +45,11 @@ def grade(
     """Score saved answers. A row's own `mode` comes before --mode."""
     environment = options.open_environment(env, rules, seeds)
     mode, loaded = environment.resolve_mode(mode), load(environment, tasks)
-    problems, replies = load_answers(answers, environment, loaded, mode)
-    if failed := len(loaded) - len(problems):
+    saved = read_answers(answers, environment, loaded, mode)
+    if failed := len(loaded) - len(saved.problems):
         note(f"{failed} of {len(loaded)} tasks are left out, since their requests had failed.")
-    evaluation = _evaluate(problems, Replay(replies), batch_size=16)
+    evaluation = _evaluate(saved.problems, Replay(saved.replies), batch_size=16)
+    evaluation = replace(evaluation, cut_off=saved.cut_off - evaluation.failures.keys())
     print_evaluation(evaluation, as_json, environment.points(evaluation.transcripts), every_flaw=True)
 
 
@@ -101,6 +103,7 @@ def evaluate_policies(
     for name in policies:
         evaluations[name] = _evaluate(problems, find_policy(name, problems, settings), settings.batch_size)
         note_failures(name, evaluations[name].failures)
+        note_cut_off(name, len(evaluations[name].cut_off), len(evaluations[name].transcripts))
         if files:
             write_jsonl(files[name], evaluations[name].transcript_rows())
     _print(evaluations, compare(evaluations, {task.id: tier for tier, task in chosen}), as_json)
@@ -151,9 +154,12 @@ def _print(evaluations: Mapping[str, Evaluation], placings: Sequence[Placing], a
 
 
 def _count(placing: Placing) -> str:
-    return f"{placing.score.episodes if placing.score else 0}" + f" (+{placing.failed} failed)" * bool(
-        placing.failed
-    )
+    count = str(placing.score.episodes if placing.score else 0)
+    if placing.cut_off:
+        count += f" ({placing.cut_off} cut off)"
+    if placing.failed:
+        count += f" (+{placing.failed} failed)"
+    return count
 
 
 def _cells(mean: Mean | None, style: str) -> list[str]:

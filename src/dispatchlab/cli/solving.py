@@ -8,14 +8,14 @@ from typing import Annotated, Any
 from typer import Exit, Option
 
 from dispatchlab.cli import options
-from dispatchlab.cli.output import note, note_failures, progress_bar, refuse_to_overwrite
+from dispatchlab.cli.output import note, note_cut_off, note_failures, progress_bar, refuse_to_overwrite
 from dispatchlab.cli.policies import ModelSettings, find_policy
 from dispatchlab.cli.task_sources import load
 from dispatchlab.envs import Policy, Problem
 from dispatchlab.envs.loop import converse
 from dispatchlab.envs.task_files import answer_row, save_answers
 from dispatchlab.errors import InputError
-from dispatchlab.evaluation import Fallible
+from dispatchlab.evaluation import Fallible, TokenLimited
 from dispatchlab.files import write_bytes
 from dispatchlab.terminal import printable
 
@@ -63,6 +63,7 @@ def solve(
         Problem(environment, task, environment.resolve_mode(mode)) for task in load(environment, tasks)
     ]
     failures: dict[str, str] = {}
+    cut_off: set[str] = set()
     if prove:
         answers = _proofs(problems, time_limit)
     elif time_limit:
@@ -71,20 +72,28 @@ def solve(
         settings = ModelSettings(max_reply_tokens, base_url, concurrency, retries, timeout)
         player = find_policy(policy, problems, settings)
         failures = player.failures if isinstance(player, Fallible) else failures
+        cut_off = player.cut_off if isinstance(player, TokenLimited) else cut_off
         answers = _play(problems, player, 1 if policy in environment.policies else settings.batch_size)
     with progress_bar() as progress:
         tracked = zip(problems, progress.track(answers, len(problems), description="Solving"), strict=True)
         solved = [(problem, *answer) for problem, answer in tracked if problem.task.id not in failures]
     note_failures(policy, failures)
+    note_cut_off(policy, len(cut_off - failures.keys()), len(solved))
     if solved:
-        _deliver(solved, output, plot)
+        _deliver(solved, cut_off, output, plot)
     raise Exit(1 if failures else 0)
 
 
 def _deliver(
-    solved: list[tuple[Problem, list[str], dict[str, Any]]], output: Path, plot: Path | None
+    solved: list[tuple[Problem, list[str], dict[str, Any]]],
+    cut_off: set[str],
+    output: Path,
+    plot: Path | None,
 ) -> None:
     rows = [answer_row(problem, replies) | more for problem, replies, more in solved]
+    for row in rows:
+        if row["id"] in cut_off:
+            row["cut_off"] = True
     save_answers(output, [problem for problem, _, _ in solved], rows)
     for problem, replies, more in solved:
         lines = problem.environment.describe(problem.task, replies, problem.mode)

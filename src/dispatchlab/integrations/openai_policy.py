@@ -39,6 +39,7 @@ class OpenAIPolicy:
         self._settings |= {"max_tokens": max_tokens} if max_tokens else {}
         self._concurrency = concurrency
         self.failures: dict[str, str] = {}
+        self.cut_off: set[str] = set()
 
     def reply(self, situations: Sequence[Situation[Any]]) -> list[str | None]:
         with ThreadPoolExecutor(self._concurrency) as threads:
@@ -48,6 +49,8 @@ class OpenAIPolicy:
         messages: Any = list(situation.messages)
         try:
             choice = self._client.chat.completions.create(messages=messages, **self._settings).choices[0]
+            if choice.finish_reason == "length":
+                self.cut_off.add(situation.task_id)
             if choice.finish_reason not in _BROKEN_OFF:
                 return self._without_key("" + (choice.message.content or ""))
             reason = f"the server broke off, with finish_reason {choice.finish_reason}"

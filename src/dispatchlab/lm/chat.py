@@ -24,6 +24,8 @@ class Tokens:
     written: list[bool] = field(default_factory=list)
     """True where the policy wrote the token. Only these are trained on."""
     logprobs: list[float] = field(default_factory=list)
+    cut_off: bool = False
+    """It ran out of tokens, within a reply or between two."""
 
     def add_context(self, ids: Sequence[int]) -> None:
         self.ids += ids

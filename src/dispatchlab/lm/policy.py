@@ -30,6 +30,8 @@ class ModelPolicy:
         self._seeds = seeds
         self.tokens: dict[int, Tokens] = {}
         """Each slot's latest episode, up to its last sampled token."""
+        self.cut_off: set[str] = set()
+        """The ids of the tasks on which an episode ran out of tokens."""
 
     def reply(self, situations: Sequence[Situation[Any]]) -> list[str | None]:
         requests = [request for situation in situations if (request := self._request(situation))]
@@ -40,6 +42,11 @@ class ModelPolicy:
             tokens.add_reply(sample.ids, sample.logprobs)
             prompt_end = self._chat.text(request.context[-_PROMPT_END_TOKENS:])
             replies[request.slot] = mark_open_thought(prompt_end, self._chat.text(sample.ids))
+        for situation in situations:
+            tokens = self.tokens[situation.slot]
+            if situation.slot not in replies or tokens.ids[-1] not in self._chat.stop_ids:
+                tokens.cut_off = True
+                self.cut_off.add(situation.task_id)
         return [replies.get(situation.slot) for situation in situations]
 
     def _request(self, situation: Situation[Any]) -> Request | None:
