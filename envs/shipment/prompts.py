@@ -134,6 +134,8 @@ def _by_lane(lines: Iterable[tuple[str, str]]) -> list[str]:
 def _shipment(simulation: Simulation, load: Load) -> str:
     network, booking = simulation.network, load.booking
     words = [load.id, f"perishable {booking.cargo}" if booking.perishable else booking.cargo]
+    if booking.customer:
+        words.append(f"for {booking.customer}")
     words += [f"Rs{booking.value / 1000:g}k", f"on {load.route}"]
     if network.stopped_carriers:
         words.append(f"with {load.carrier}")

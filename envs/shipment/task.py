@@ -3,16 +3,24 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
+from datetime import date
+from difflib import get_close_matches
 from enum import StrEnum
 from itertools import islice
 from math import sqrt
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from dispatchlab.envs.base import Task
 from dispatchlab.envs.clock import DAY, HOUR, WEEKDAYS
-from dispatchlab.envs.message_quality import CAUSES
 from dispatchlab.envs.shipment.rules.chains import JOINT, MAX_LEGS, chains, ends, through
 from dispatchlab.errors import unknown
 from dispatchlab.files import Record, plain_text
@@ -24,12 +32,33 @@ MAX_ROUTES = 60
 MAX_CHAINS = 50
 """Between a shipment's two ends."""
 MAX_FORECAST = 5
+_ALIKE = 0.85
+"""How near two names must be for one to be taken for a slip."""
 
 
-def _known_cause(cause: str) -> str:
-    if cause not in CAUSES:
-        raise ValueError(unknown("cause", cause, CAUSES))
+def _in_words(cause: str) -> str:
+    if not any(character.isalpha() for character in cause):
+        raise ValueError(f"{cause!r:.60} names no cause; give it in words, such as 'flooding'")
     return cause
+
+
+def _minute_of_week(start: str) -> int:
+    day, _, time = re.sub(r"(?<=\d)T", " ", start).partition(" ")
+    try:
+        weekday = WEEKDAYS.index(day) if day in WEEKDAYS else date.fromisoformat(day).weekday()
+        return weekday * DAY + minute_of_day(_time_of_day(time))
+    except ValueError:
+        raise ValueError(f"{start!r:.60} is no start such as 'Tue 09:00' or '2026-12-29 09:00'") from None
+
+
+def _start(start: str) -> str:
+    _minute_of_week(start)
+    return start
+
+
+def _spelling(lane: str) -> str:
+    """What is left of a name without its case, spaces and kind of dash."""
+    return re.sub(r"[\u2010-\u2015\u2212]", "-", "".join(lane.split())).casefold()
 
 
 def _time_of_day(time: str) -> str:
@@ -109,15 +138,18 @@ class Hub(Record):
     transfer_h: float = Field(ge=0, le=72)
 
 
-class Shipment(Record):
+class Shipment(_Extended):
+    optional_rules = ("customer",)
+
     id: Name
     cargo: Name
     route: Name
     carrier: Name
-    value: int = Field(ge=0, le=10**12)
+    value: int | float = Field(ge=0, le=10**12)
     delay_h: float = Field(ge=0, le=240)
     sla_buffer_h: float = Field(ge=-240, le=240)
     perishable: bool = False
+    customer: Name | None = None
 
     @property
     def importance(self) -> float:
@@ -129,7 +161,7 @@ class Shipment(Record):
 class Disruption(Record):
     """The cause of the trouble for shipments booked on `routes`, with `carrier`, or in `shipments`."""
 
-    cause: Annotated[str, AfterValidator(_known_cause)]
+    cause: Annotated[str, Field(max_length=120), plain_text("<>"), AfterValidator(_in_words)]
     routes: tuple[Name, ...] = ()
     carrier: Name | None = None
     """A carrier named here has stopped work."""
@@ -140,9 +172,7 @@ class ShipmentTask(Task, _Extended):
     optional_rules = ("forecast_turns", "hubs")
 
     format_version: Literal[1] = 1
-    start: str = Field(
-        default="Mon 09:00", pattern=rf"^({'|'.join(WEEKDAYS)}) ([01][0-9]|2[0-3]):[0-5][0-9]$"
-    )
+    start: Annotated[str, AfterValidator(_start)] = "Mon 09:00"
     turns: int = Field(ge=1, le=20)
     turn_minutes: int = Field(default=30, ge=1)
     carriers: tuple[Name, ...] = Field(min_length=1, max_length=20)
@@ -155,7 +185,7 @@ class ShipmentTask(Task, _Extended):
 
     @property
     def start_minute(self) -> int:
-        return WEEKDAYS.index(self.start[:3]) * DAY + minute_of_day(self.start[4:])
+        return _minute_of_week(self.start)
 
     @property
     def regions(self) -> tuple[str, ...]:
@@ -192,6 +222,35 @@ class ShipmentTask(Task, _Extended):
             or shipment.id in each.shipments
         )
         return tuple(named) or ("congestion",)
+
+    def misspelt_lanes(self) -> dict[str, str]:
+        """Each lane, or place of a leg, that no shipment can use, with the used one that it resembles."""
+        if self.has_legs:
+            legs = {leg for ways in self.chains().values() for way in ways for leg in way.split(JOINT)}
+            names = {place for route in self.routes for place in ends(route.lane)}
+            used = {place for route in self.routes if route.id in legs for place in ends(route.lane)}
+        else:
+            names, used = {route.lane for route in self.routes}, self._lanes_in_play()
+        spellings = {_spelling(name): name for name in sorted(used)}
+        return {
+            name: spellings[match]
+            for name in sorted(names - used)
+            for match in get_close_matches(_spelling(name), spellings, n=1, cutoff=_ALIKE)
+        }
+
+    def _lanes_in_play(self) -> set[str]:
+        booked = {shipment.route for shipment in self.shipments}
+        return {route.lane for route in self.routes if route.id in booked}
+
+    @field_validator("routes")
+    @classmethod
+    def _spell_each_lane_one_way(cls, routes: tuple[Route, ...]) -> tuple[Route, ...]:
+        first: dict[str, str] = {}
+        lanes = [first.setdefault(_spelling(route.lane), route.lane) for route in routes]
+        return tuple(
+            route if route.lane == lane else route.model_copy(update={"lane": lane})
+            for route, lane in zip(routes, lanes, strict=True)
+        )
 
     @model_validator(mode="after")
     def _names_agree(self) -> Self:
@@ -272,10 +331,13 @@ class ShipmentTask(Task, _Extended):
 
     @model_validator(mode="after")
     def _nothing_arrives_during_play(self) -> Self:
-        hours = {route.id: route.hours for route in self.routes}
         if self.has_legs:
+            hours = {route.id: route.hours for route in self.routes}
             ways = [way for found in self.chains().values() for way in found]
             hours = {way: sum(hours[leg] for leg in way.split(JOINT)) for way in ways}
+        else:
+            in_play = self._lanes_in_play()
+            hours = {route.id: route.hours for route in self.routes if route.lane in in_play}
         shortest = min(hours, key=hours.__getitem__)
         if hours[shortest] * HOUR <= (self.turns - 1) * self.turn_minutes:
             raise ValueError(f"route {shortest!r} would be driven before the last turn; lower turn_minutes")
