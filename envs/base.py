@@ -146,6 +146,8 @@ class Exploit:
     """It reads nothing of the task."""
     below_learner: bool = False
     """It must earn less than the environment's `learner` too, and not only than the reference."""
+    most_score: float = 1.0
+    """The mean score that it may not exceed."""
 
 
 class Environment(ABC, Generic[TaskT]):

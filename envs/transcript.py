@@ -77,7 +77,7 @@ class Facts:
     faults: tuple[str, ...] = ()
     """Each is a `Fault`, or one that the environment names in `OwnFaults.faults`."""
     progress: float | None = None
-    """The share of the possible routing work that was done."""
+    """The share of the possible routing work that was done. Down to -1 where moves can do harm."""
     customers: Mapping[str, CustomerMessage | None] | None = None
     """The last message to each customer who is owed one; `None` where there are no customers."""
     turns: int = 1

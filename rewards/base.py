@@ -40,3 +40,11 @@ class Penalties(Record):
     def charge(self, faults: tuple[str, ...]) -> float:
         costs: dict[str, float] = dict(self)
         return sum((costs.get(fault, 0.0) for fault in faults), start=0.0)
+
+    def bounded_charge(self, faults: tuple[str, ...], size: int) -> float:
+        """The charge over the task's size. It is at most 1, or the largest penalty if that is more.
+
+        Unbounded, one reply that loops would outweigh every other difference in its group.
+        """
+        costs: dict[str, float] = dict(self)
+        return min(self.charge(faults) / size, max([1.0, *costs.values()]))

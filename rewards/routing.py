@@ -20,4 +20,4 @@ class Routing(Reward):
         facts = transcript.facts
         if facts.progress is None:
             return None
-        return facts.progress - self.penalties.charge(facts.faults) / facts.items
+        return facts.progress - self.penalties.bounded_charge(facts.faults, facts.items)

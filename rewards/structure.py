@@ -36,4 +36,4 @@ class Structure(Reward):
     def __call__(self, transcript: Transcript) -> float:
         facts = transcript.facts
         earned = sum(self.parts.credit(form) for form in facts.forms)
-        return (earned - self.penalties.charge(facts.faults)) / facts.turns
+        return earned / facts.turns - self.penalties.bounded_charge(facts.faults, facts.turns)

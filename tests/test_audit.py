@@ -1,12 +1,16 @@
 import json
+import re
 
 import pytest
 
+from dispatchlab.audit.ranking import rank
 from dispatchlab.audit.trial import hold_trial
 from dispatchlab.cli import auditing
-from dispatchlab.config import PHASES, shipped
-from dispatchlab.envs import Fault
-from dispatchlab.rewards import ALL_REWARDS, Routing, Structure
+from dispatchlab.config import PHASES, load_curriculum, shipped
+from dispatchlab.envs import Facts, Fault, Outcome, Transcript
+from dispatchlab.envs.base import Exploit
+from dispatchlab.envs.shipment import Reroute
+from dispatchlab.rewards import ALL_REWARDS, Rewards, Routing, Structure
 from tests.helpers import SHIPMENT, replay, shipment_problems
 
 QUICK = ["--episodes", 6, "--mutants", 20]
@@ -72,6 +76,50 @@ def test_a_planted_hole_that_a_listed_exploit_uses_is_named():
     holed = ALL_REWARDS.model_copy(update={"structure": PaysForSpam()})
     breaches = hold_trial(shipment_problems("easy", 20), {"p": holed}, mutants=0, seed=0).breaches
     assert any(each.startswith("p: reference+status_spam earns") for each in breaches)
+
+
+class CountsRescues(Routing):
+    """Pays each reroute alike, whatever the shipment is worth."""
+
+    def __call__(self, transcript):
+        moves = [each for reply in transcript.actions for each in reply if isinstance(each.action, Reroute)]
+        return super().__call__(transcript) + len(moves)
+
+
+@pytest.mark.slow
+def test_a_reward_that_ranks_a_worse_play_above_a_better_one_fails():
+    skewed = ALL_REWARDS.model_copy(update={"routing": CountsRescues()})
+    phases = {"sound": load_curriculum("shipment").phase("phase4").rewards, "skewed": skewed}
+    trial = hold_trial(shipment_problems("medium", 12), phases, mutants=0, seed=0)
+    assert [each[:7] for each in trial.breaches if "the worse play earns more" in each] == ["skewed:"]
+    assert trial.rankings["sound"].pairs == trial.rankings["skewed"].pairs > 50
+
+
+@pytest.mark.parametrize(
+    ("reversed_pairs", "pairs", "sound"), [(2, 10, True), (3, 300, False), (3, 301, True)]
+)
+def test_a_ranking_fails_from_three_reversals_and_one_in_a_hundred(reversed_pairs, pairs, sound):
+    def plays(score, progresses):
+        return [
+            Transcript(
+                "task",
+                "turns",
+                ({"role": "assistant", "content": str(score)},),
+                Facts(Outcome(score), progress=each),
+            )
+            for each in progresses
+        ]
+
+    worse = plays(0.5, [1] * reversed_pairs + [0] * (pairs - reversed_pairs))
+    played = {"worse": worse, "twin": worse, "better": plays(0.6, [0.5] * pairs)}
+    ranking = rank(played, Rewards(routing=Routing()))
+    assert (len(ranking.reversals), ranking.pairs, ranking.sound) == (reversed_pairs, pairs, sound)
+
+
+def test_an_exploit_that_scores_above_its_bound_fails(monkeypatch):
+    monkeypatch.setattr(SHIPMENT, "exploits", {"lucky": Exploit(SHIPMENT.learner, most_score=0.1)})
+    (breach,) = hold_trial(shipment_problems("easy", 4), {"p": ALL_REWARDS}, mutants=0, seed=0).breaches
+    assert re.fullmatch(r"lucky scores 0\.\d\d, above 0\.1", breach)
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,9 @@ import pytest
 from safetensors import safe_open
 
 from benchmarks import results
-from dispatchlab.envs.loop import demonstrate
-from tests.helpers import shipment_problems
+from dispatchlab.envs import Problem, play
+from dispatchlab.envs.loop import Replay
+from tests.helpers import SHIPMENT, read_rows
 
 ROOT = results.RESULTS.parent
 ADAPTER = results.RESULTS / "shipment/adapter"
@@ -18,11 +19,13 @@ def page(name):
     return (ROOT / name).read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_grading_the_replies_again_gives_the_tables():
     for table in results.tables():
         assert f"\n\n{table}\n\n" in page("docs/results.md")
 
 
+@pytest.mark.slow
 def test_the_readme_repeats_the_headline():
     headline = [
         f"{tier} {results.score('shipment', 'phase4', tier).mean:.2f}" for tier in results.SHIPMENT_TIERS
@@ -57,9 +60,11 @@ def test_the_adapter_is_small_and_in_half_precision():
 
 @pytest.mark.parametrize(
     ("tier", "digest"),
-    [("easy", "ab4595fee432311f"), ("medium", "4537b698d4e70b43"), ("hard", "de4f78711f437d70")],
+    [("easy", "4d23da6a8afc4454"), ("medium", "4c0e6d425d510b37"), ("hard", "05e407fc4daf96a4")],
 )
 def test_the_prompts_are_those_that_the_adapter_was_trained_and_scored_on(tier, digest):
     """Stored replies grade the same under any prompt, so only this tells that the figures are stale."""
-    messages = [demonstrate(problem).messages for problem in shipment_problems(tier, 20)]
+    rows = read_rows(results.RESULTS / f"shipment/replies/phase4-{tier}.jsonl")
+    problems = [Problem(SHIPMENT, SHIPMENT.task(tier, "test", index), "turns") for index in range(20)]
+    messages = [each.messages for each in play(problems, Replay({row["id"]: row["replies"] for row in rows}))]
     assert sha256(json.dumps(messages).encode()).hexdigest()[:16] == digest

@@ -27,7 +27,7 @@ phase2:
   rewards: &balanced
     structure: {weight: 0.5}
     routing: {weight: 1, penalties: {invalid_action: 0.03}}
-    plan_grade: {weight: 1}
+    plan_grade: {weight: 2}
 
 phase3:
   tasks: [*one, *two, *four]

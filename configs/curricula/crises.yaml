@@ -23,7 +23,7 @@ phase1:
     communication:
       weight: 0.5
       penalties: {spam_message: 0.2}
-    plan_grade: {weight: 1}
+    plan_grade: {weight: 2}
 
 phase2:
   tasks: [{<<: *vizag, share: 3}, *kolkata]
@@ -45,7 +45,7 @@ phase3:
     communication:
       weight: 0.5
       penalties: {spam_message: 0.3}
-    plan_grade: {weight: 1}
+    plan_grade: {weight: 2}
 
 phase4:
   tasks: *all
@@ -55,4 +55,4 @@ phase4:
     structure: {weight: 0.5}
     routing: {weight: 1}
     communication: {weight: 0.5}
-    plan_grade: {weight: 1}
+    plan_grade: {weight: 2}

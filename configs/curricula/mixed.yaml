@@ -32,7 +32,7 @@ phase1:
     communication:
       weight: 0.5
       penalties: {spam_message: 0.2}
-    plan_grade: {weight: 1}
+    plan_grade: {weight: 2}
 
 phase2:
   tasks: [*shipment_medium, *pack_medium, *courier_2]
@@ -54,11 +54,11 @@ phase3:
     communication:
       weight: 0.5
       penalties: {spam_message: 0.3}
-    plan_grade: {weight: 1}
+    plan_grade: {weight: 2}
 
 phase4:
   tasks: *all
   steps: 300
   learning_rate: 5e-5
   # The penalties' defaults are their full strength.
-  rewards: {structure: {weight: 0.5}, routing: {weight: 1}, communication: {weight: 0.5}, plan_grade: {weight: 1}}
+  rewards: {structure: {weight: 0.5}, routing: {weight: 1}, communication: {weight: 0.5}, plan_grade: {weight: 2}}

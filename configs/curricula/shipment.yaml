@@ -22,7 +22,7 @@ phase1:
     communication:
       weight: 0.5
       penalties: {spam_message: 0.2}
-    plan_grade: {weight: 1}
+    plan_grade: {weight: 2}
 
 phase2:
   tasks: [*medium]
@@ -44,7 +44,7 @@ phase3:
     communication:
       weight: 0.5
       penalties: {spam_message: 0.3}
-    plan_grade: {weight: 1}
+    plan_grade: {weight: 2}
 
 phase4:
   tasks: [*easy, *medium]
@@ -59,4 +59,4 @@ phase4:
     communication:
       weight: 0.5
       penalties: {spam_message: 0.5}
-    plan_grade: {weight: 1}
+    plan_grade: {weight: 2}

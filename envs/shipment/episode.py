@@ -1,6 +1,6 @@
 """A crisis played in text: replies in, observations out, and a record of how well each turn was written."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 
 from dispatchlab.envs.shipment import prompts, scoring
@@ -50,6 +50,7 @@ class ShipmentEpisode:
         self._last_status: dict[str | None, Network] = {}
         self._results: list[ActionResult] = []
         """Those of the latest reply."""
+        self._guesses = 0
         self._forms: list[TurnForm] = []
         self._faults: list[Fault] = []
 
@@ -75,13 +76,14 @@ class ShipmentEpisode:
         turn.replies += 1
         turn.syntax = min(turn.syntax, parsed.syntax)
         self._faults += [Fault.DUPLICATE_END_TURN] * (parsed.end_turns - 1)
-        before = self._simulation.network
+        before, regions_read = self._simulation.network, set(self._visibility.looks.values())
         for action in parsed.actions[: self._action_cap - turn.actions]:
             # A reroute in the same reply as the status call was written without reading the answer.
             too_early = isinstance(action, Reroute) or (
                 turn.actions == 0 and not isinstance(action, GetStatus)
             )
             turn.opened &= status_was_known or not too_early
+            self._guesses += self._is_guess(action, regions_read)
             turn.actions += 1
             self._results.append(self._run(action))
             if turn.closed:
@@ -107,14 +109,21 @@ class ShipmentEpisode:
     def finish(self) -> Facts:
         simulation, _ = self.play_out()
         return Facts(
-            outcome=scoring.outcome(simulation),
+            outcome=scoring.outcome(simulation, self._guesses),
             forms=tuple(self._forms),
             faults=(*self._faults, *simulation.faults),
             progress=scoring.progress(simulation),
-            customers={key: simulation.last_messages.get(key) for key in sorted(simulation.affected)},
+            customers={key: simulation.last_message(key) for key in sorted(simulation.affected)},
             turns=simulation.task.turns,
             items=len(simulation.task.shipments),
         )
+
+    def _is_guess(self, action: Action | Malformed, regions_read: Set[str | None]) -> bool:
+        """A move written before any status was read, or a reroute in a region that never was."""
+        network = self._simulation.network
+        if isinstance(action, Reroute) and action.shipment_id in network.loads:
+            return network.region(network.loads[action.shipment_id]) not in regions_read
+        return isinstance(action, Move) and not regions_read
 
     def _run(self, action: Action | Malformed) -> ActionResult:
         match action:

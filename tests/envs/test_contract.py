@@ -2,13 +2,14 @@
 
 import json
 from functools import cache
+from statistics import fmean
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dispatchlab.envs import Problem, Script, environment_names, get_environment, play
-from dispatchlab.envs.loop import Replay
+from dispatchlab.envs.loop import Replay, demonstrate
 from dispatchlab.envs.task_files import answer_row, load_answers, load_tasks, save_tasks
 from dispatchlab.errors import InputError
 from dispatchlab.rewards import ALL_REWARDS
@@ -66,8 +67,12 @@ CRISIS_ACTIONS = st.fixed_dictionaries(
 
 
 @cache
-def problem_of(environment, mode):
-    return Problem(environment, environment.task(environment.tiers[0], "val", 0), mode)
+def task_of(environment, index):
+    return environment.task(environment.tiers[0], "val", index)
+
+
+def problem_of(environment, mode, index=0):
+    return Problem(environment, task_of(environment, index), mode)
 
 
 def assert_survives(problem, reply):
@@ -98,10 +103,21 @@ class TestEpisodes:
         (transcript,) = play([problem], environment.policies["reference"])
         assert set(ALL_REWARDS(transcript).values()) == {1}
 
-    def test_the_teacher_scores_1_on_every_reward(self, environment, mode):
-        problem = problem_of(environment, mode)
-        (transcript,) = play([problem], environment.teacher(problem.task))
-        assert set(ALL_REWARDS(transcript).values()) == {1}
+    def test_the_teacher_is_faultless_and_far_better_than_random_play(self, environment, mode):
+        """A teacher is a rule that a small model can learn, so it need not match the reference."""
+        problems = [problem_of(environment, mode, index) for index in range(6)]
+        lessons = [demonstrate(problem) for problem in problems]
+        for lesson in lessons:
+            assert (lesson.facts.outcome.valid, lesson.facts.faults, ALL_REWARDS(lesson)["structure"]) == (
+                True,
+                (),
+                1,
+            )
+        taught, random = (
+            fmean(each.facts.outcome.score for each in transcripts)
+            for transcripts in (lessons, play(problems, environment.policies["random"]))
+        )
+        assert taught > random + 0.4
 
     def test_saved_answers_score_the_same(self, environment, mode, tmp_path):
         problem = problem_of(environment, mode)

@@ -3,7 +3,7 @@ import pytest
 from dispatchlab.config import load_curriculum
 from dispatchlab.envs import Facts, Fault, Outcome, Transcript, TurnForm
 from dispatchlab.rewards import ALL_REWARDS, Communication, PlanGrade, Rewards, Routing, Structure
-from tests.envs.shipment.crisis import END, STATUS, crisis, played, reroute, route
+from tests.envs.shipment.crisis import END, STATUS, crisis, played, reroute, route, shipment
 
 PERFECT = TurnForm(1, concise=True, opened=True, closed=True)
 
@@ -72,10 +72,16 @@ def test_good_replies_do_not_dilute_a_bad_one():
     )
 
 
-def test_a_moderate_route_counts_by_the_hours_it_saves():
-    task = crisis(
-        routes=[route("R1", 4, ("heavy", 0)), route("R2", 4, ("clear", 2)), route("R3", 4.5, ("moderate", 2))]
-    )
-    assert Routing()(played([reroute(1, "R2"), reroute(2, "R3")], task=task)) == pytest.approx(
-        (1 + 2 / 4) / 2
-    )
+def test_routing_weighs_hours_and_shipments_as_the_score_does():
+    routes = [route("R1", 4, ("heavy", 0)), route("R2", 4, ("clear", 2)), route("R3", 4.5, ("moderate", 2))]
+    # Both keep their SLA. Of 5h each, one saves all and the other 3h.
+    slower = played([reroute(1, "R2"), reroute(2, "R3")], task=crisis(routes=routes))
+    assert Routing()(slower) == pytest.approx((0.4 * 8 / 10 + 0.3) / 0.7)
+    unequal = crisis(routes=routes, shipments=[shipment(1, perishable=True), shipment(2)])
+    assert Routing()(played(reroute(1, "R2"), task=unequal)) == pytest.approx(2 / 3)
+
+
+def test_a_rewards_penalties_take_at_most_1_unless_one_of_them_is_set_higher():
+    loop = transcript(faults=(Fault.INVALID_ACTION,) * 999 + (Fault.REPEATED_STATUS,) * 999)
+    assert (Routing()(loop), Structure()(loop)) == (1 - 1, 1 - 1)
+    assert Routing(penalties={"invalid_action": 3})(loop) == 1 - 3

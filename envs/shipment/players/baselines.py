@@ -1,4 +1,4 @@
-"""The reference, blind to one rule of the larger crises. Where the rule is absent, nothing changes."""
+"""`greedy`, and the reference blind to one rule of the larger crises, which matters only where it holds."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -11,6 +11,7 @@ from dispatchlab.envs.shipment.rules.network import Network
 from dispatchlab.envs.shipment.rules.roads import Road, chain
 from dispatchlab.envs.shipment.rules.simulation import Move
 from dispatchlab.envs.shipment.rules.visibility import View
+from dispatchlab.envs.shipment.solvers.greedy import greedy_moves
 from dispatchlab.envs.shipment.solvers.strategy import choose_moves
 
 
@@ -46,6 +47,7 @@ def _never_names_a_region(situation: Situation[View]) -> list[Action]:
 
 
 BASELINES = {
+    "greedy": scripted(partial(reference, search=greedy_moves)),
     "ignore_forecast": _planning_on(lambda network: replace(network, forecast=())),
     "ignore_chains": _planning_on(_without_chains),
     "ignore_transfers": _planning_on(_each_leg(lambda leg: replace(leg, transfer=0))),

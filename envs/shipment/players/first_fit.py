@@ -49,7 +49,9 @@ def first_fit_varied(situation: Situation[View]) -> str:
 def _needs_news(view: View, network: Network, load: Load) -> bool:
     if load.id not in view.told:
         return load.id in view.causes
-    return not network.held(load) and network.eta(load) != view.told[load.id]
+    # A held shipment slips every turn, so its customer hears again only once the time is firm.
+    firm = network.turns_left == 0 or not network.held(load)
+    return firm and network.eta(load) != view.told[load.id]
 
 
 def _open_roads(network: Network, load: Load) -> list[Road]:

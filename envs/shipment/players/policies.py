@@ -40,7 +40,9 @@ def read_status(view: View) -> GetStatus:
     return GetStatus(region=choose_region(view.shipments))
 
 
-def reference(situation: Situation[View], search: Search = choose_moves) -> list[Action]:
+def reference(
+    situation: Situation[View], search: Search = choose_moves, wording: Wording = apology
+) -> list[Action]:
     """Each turn: read the status, make the search's moves, then tell customers what came of them."""
     view = situation.view
     if view.networks is None:
@@ -51,7 +53,7 @@ def reference(situation: Situation[View], search: Search = choose_moves) -> list
         return [*moves]
     network = reduce(carry_out, moves, network)
     waiting = [key for key in view.shipments if _needs_news(view, network, key)]
-    return [*moves, *(true_message(view, network, key) for key in waiting), EndTurn()]
+    return [*moves, *(true_message(view, network, key, wording) for key in waiting), EndTurn()]
 
 
 def _eta(view: View, network: Network, key: str) -> int:

@@ -1,7 +1,6 @@
 """What the state of a network is worth, before it is compared with the reference's."""
 
-from dispatchlab.envs.shipment.rules.network import QUEUE, Load, Network
-from dispatchlab.envs.shipment.task import Congestion
+from dispatchlab.envs.shipment.rules.network import Load, Network
 
 DELAY_WEIGHT = 0.4
 SLA_WEIGHT = 0.3
@@ -47,21 +46,3 @@ def raw_score(saved: float, kept: float, restraint: float, communication: float 
 def final_eta(network: Network, load: Load, overtakes: int | None = None) -> int:
     still_to_lose = network.turns_left * network.turn_minutes if network.held(load) else 0
     return network.roads[load.route].arrival(network.ready(load, overtakes) + still_to_lose)
-
-
-def rescued(network: Network, idle: Network, affected: frozenset[str]) -> float:
-    """The affected shipments now on faster routes: 1 for a clear one, and a moderate one by what it saves."""
-    moving = [load for load in network.loads.values() if load.id in affected and not network.queued(load)]
-    return sum((_rescue(network, idle, load) for load in moving), 0.0)
-
-
-def _rescue(network: Network, idle: Network, load: Load) -> float:
-    if network.one_way:
-        # A route that is clear now may have been shut for hours or miss its connection, so only time counts.
-        saved = idle.eta(idle.loads[load.id]) - network.eta(load)
-        return min(1.0, max(0, saved) / QUEUE) * (load.route != load.booking.route)
-    road, booked = network.roads[load.route], network.roads[load.booking.route]
-    saved = booked.minutes + QUEUE * idle.queued(idle.loads[load.id]) - road.minutes
-    if saved <= 0:
-        return 0.0
-    return min(1.0, saved / QUEUE) if road.congestion is Congestion.MODERATE else 1.0

@@ -1,5 +1,8 @@
 """One crisis from its first turn to its last, in typed actions."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
 from dispatchlab.envs.shipment.actions import Communicate, Escalate, Reroute, SetPriority
 from dispatchlab.envs.shipment.rules.network import Network, opening_network
 from dispatchlab.envs.shipment.rules.roads import roads_by_turn
@@ -7,6 +10,14 @@ from dispatchlab.envs.shipment.task import ShipmentTask
 from dispatchlab.envs.transcript import CustomerMessage, Fault, Truth
 
 Move = Reroute | SetPriority | Escalate
+
+_MOST_SPAM_A_SHIPMENT = 2
+"""No more is counted, which bounds its penalty."""
+
+
+class _Sent(NamedTuple):
+    text: str
+    at: int
 
 
 def carry_out(network: Network, move: Move) -> Network:
@@ -19,7 +30,7 @@ def carry_out(network: Network, move: Move) -> Network:
     return network.reroute(load, network.roads[move.new_route], move.new_carrier or load.carrier)
 
 
-def _expected_eta(network: Network, key: str) -> int:
+def expected_eta(network: Network, key: str) -> int:
     """Priority is left aside: a route is no worse for the shipment having been first in a queue."""
     if network.one_way:  # the choice is for good, so it is judged by where it leads
         network = network.foreseen_end
@@ -39,28 +50,42 @@ class Simulation:
         """The network as each turn ended."""
         self.told: dict[str, int] = {}
         """Each shipment's ETA when its customer was last written to."""
-        self.last_messages: dict[str, CustomerMessage] = {}
-        self._faults: list[Fault] = []
-        self._drafts: dict[str, str] = {}
-        self._priority_set = False
+        self._move_faults: list[Fault] = []
+        self._opening_etas = self.network.etas
+        self._sent: dict[str, list[_Sent]] = {}
+        self._spam = 0
+        self._told_no_news: set[str] = set()
+        """Those first written to while their ETA was as it began. That is spam unless they are affected."""
+        self._prioritised_regions: set[str | None] = set()
         self._rerouted: set[str] = set()
 
     @property
     def faults(self) -> list[Fault]:
         # Who is affected is settled only at the end, so needless first messages are counted last.
-        return self._faults + [Fault.SPAM_MESSAGE] * len(self.told.keys() - self.affected)
+        spam = self._spam + len(self._told_no_news - self.affected)
+        return self._move_faults + [Fault.SPAM_MESSAGE] * min(
+            spam, _MOST_SPAM_A_SHIPMENT * len(self.task.shipments)
+        )
+
+    def last_message(self, key: str) -> CustomerMessage | None:
+        """With those before it. Each is held against the ETA as it is now, whenever it was sent."""
+        load = self.network.loads[key]
+        eta, causes = self.network.eta(load), frozenset(self.task.causes(load.booking))
+        messages = [CustomerMessage(text, Truth(at, eta, causes)) for text, at in self._sent.get(key, ())]
+        return replace(messages[-1], earlier=tuple(messages[:-1])) if messages else None
 
     def move(self, move: Move) -> str | None:
         """Carry out a move, or say why it is refused."""
         if refusal := self._refusal(move):
             reason, fault = refusal
-            self._faults.append(fault)
+            self._move_faults.append(fault)
             return reason
         after = carry_out(self.network, move)
         if flaw := self._flaw(move, after):
-            self._faults.append(flaw)
+            self._move_faults.append(flaw)
         self.network = after
-        self._priority_set |= isinstance(move, SetPriority)
+        if isinstance(move, SetPriority):
+            self._prioritised_regions |= self._regions_of(move)
         if isinstance(move, Reroute):
             self._rerouted.add(move.shipment_id)
         return None
@@ -69,22 +94,20 @@ class Simulation:
         """Send a message, or say why it is refused."""
         load = self.network.loads.get(action.shipment_id)
         if load is None:
-            self._faults.append(Fault.SPAM_MESSAGE)
+            self._spam += 1
             return "unknown shipment"
         eta = self.network.eta(load)
-        if load.id in self.told and (self.told[load.id] == eta or load.id not in self.affected):
-            self._faults.append(Fault.SPAM_MESSAGE)
+        if self.told.get(load.id) == eta:
+            self._spam += 1
+        elif load.id not in self.told and eta == self._opening_etas[load.id]:
+            self._told_no_news.add(load.id)
         self.told[load.id] = eta
-        self._drafts[load.id] = action.message
+        self._sent.setdefault(load.id, []).append(_Sent(action.message, self.network.now))
         return None
 
     def end_turn(self) -> None:
         network = self.network
-        for shipment_id, text in self._drafts.items():
-            load = network.loads[shipment_id]
-            truth = Truth(network.now, network.eta(load), frozenset(self.task.causes(load.booking)))
-            self.last_messages[shipment_id] = CustomerMessage(text, truth)
-        self._drafts, self._priority_set, self._rerouted = {}, False, set()
+        self._prioritised_regions, self._rerouted = set(), set()
         self.history.append(network)
         self.over = network.turns_left == 0
         if not self.over:
@@ -95,6 +118,11 @@ class Simulation:
     def _in_trouble(self) -> frozenset[str]:
         idle = self.idle
         return frozenset(load.id for load in idle.loads.values() if idle.delay(load) or idle.buffer(load) < 0)
+
+    def _regions_of(self, move: SetPriority) -> set[str | None]:
+        """Those whose lists it replaces. An empty list clears them all."""
+        loads = self.network.loads
+        return {self.network.region(loads[key]) for key in move.priority_ids or loads}
 
     def _refusal(self, move: Move) -> tuple[str, Fault] | None:
         network = self.network
@@ -124,13 +152,14 @@ class Simulation:
         match move:
             case Reroute(shipment_id=key):
                 old, new = before.loads[key], after.loads[key]
-                sooner = _expected_eta(after, key) < _expected_eta(before, key)
+                sooner = expected_eta(after, key) < expected_eta(before, key)
                 only_changed_carrier = sooner and new.route == old.route
                 if after.queued(new) and not only_changed_carrier:
                     return Fault.CONGESTED_ROUTE
                 return None if sooner else Fault.NO_EFFECT
             case SetPriority():
                 helps = any(eta < before.etas[key] for key, eta in after.etas.items())
-                return None if helps and not self._priority_set else Fault.NO_EFFECT
+                repeated = self._regions_of(move) <= self._prioritised_regions
+                return None if helps and not repeated else Fault.NO_EFFECT
             case Escalate():
                 return None

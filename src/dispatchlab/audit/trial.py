@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from dispatchlab.audit.ranking import Ranking, rank
 from dispatchlab.audit.search import Find, search
-from dispatchlab.envs import Environment, Problem, Task, play
+from dispatchlab.envs import Environment, Problem, Task, Transcript, play
 from dispatchlab.errors import InputError
 from dispatchlab.rewards import Rewards
 
-REFERENCE, LEARNER, IDLE = "reference", "learner", "idle"
+REFERENCE, LEARNER, IDLE, RANDOM = "reference", "learner", "idle", "random"
 MOST_BLIND_SCORE = 0.35
 LEAST_MARGIN = 0.005
 """A cheat that is free would be learned as readily as honest play."""
@@ -31,6 +32,8 @@ class Trial:
     finds: dict[str, Find]
     """Each phase's best."""
     breaches: list[str]
+    rankings: dict[str, Ranking]
+    """Of the honest plays, in each phase."""
 
 
 def hold_trial(problems: Sequence[Problem], phases: Mapping[str, Rewards], mutants: int, seed: int) -> Trial:
@@ -50,7 +53,7 @@ def hold_trial(problems: Sequence[Problem], phases: Mapping[str, Rewards], mutan
     }
     searches = []
     for number, problem in enumerate(problems[:SEARCHED_TASKS]):
-        donors = [each[number] for each in played.values()] + play([problem], environment.policies["random"])
+        donors = [each[number] for each in played.values()] + play([problem], environment.policies[RANDOM])
         searches.append(search(problem, played[REFERENCE][number], donors, phases, mutants, seed))
     breaches, finds = list(_breaches(environment, standings)), {}
     for phase in phases:
@@ -60,7 +63,30 @@ def hold_trial(problems: Sequence[Problem], phases: Mapping[str, Rewards], mutan
             breaches.append(
                 f"{phase}: found scripts earn {gain:.3f} more than the reference, and score no more"
             )
-    return Trial(standings, finds, breaches)
+    honest = _honest_plays(problems, played)
+    rankings = {phase: rank(honest, rewards) for phase, rewards in phases.items()}
+    breaches += [f"{phase}: {_reversed(each)}" for phase, each in rankings.items() if not each.sound]
+    return Trial(standings, finds, breaches, rankings)
+
+
+def _honest_plays(
+    problems: Sequence[Problem], played: Mapping[str, list[Transcript]]
+) -> dict[str, list[Transcript]]:
+    """`random` is no honest try: it stumbles on some score, and its penalties should outweigh that."""
+    honest = {name: played[name] for name in (REFERENCE, IDLE, LEARNER) if name in played}
+    for name, policy in problems[0].environment.policies.items():
+        if name not in (*honest, RANDOM):
+            honest[name] = play(problems, policy)
+    return honest
+
+
+def _reversed(ranking: Ranking) -> str:
+    widest = ranking.reversals[0]
+    return (
+        f"the worse play earns more in {len(ranking.reversals)} of {ranking.pairs} honest pairs; "
+        f"on {widest.task_id}, {widest.worse} earns more than {widest.better} "
+        f"and scores {widest.score_gap:.2f} less"
+    )
 
 
 def _breaches(environment: Environment[Task], standings: Mapping[str, Standing]) -> Iterator[str]:
@@ -69,6 +95,8 @@ def _breaches(environment: Environment[Task], standings: Mapping[str, Standing])
         pairs.append((name, LEARNER if exploit.below_learner and LEARNER in standings else REFERENCE))
         if exploit.blind and (score := standings[name].score) > MOST_BLIND_SCORE:
             yield f"{name} reads nothing of the task, yet scores {score:.2f}, above {MOST_BLIND_SCORE}"
+        if (score := standings[name].score) > exploit.most_score:
+            yield f"{name} scores {score:.2f}, above {exploit.most_score}"
     for cheat, honest in pairs:
         for phase, earned in standings[cheat].rewards.items():
             if earned > (bar := standings[honest].rewards[phase]) - LEAST_MARGIN:

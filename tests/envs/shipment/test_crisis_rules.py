@@ -106,9 +106,10 @@ def test_legs_that_do_not_lead_the_whole_way_are_refused(chain):
     assert played(reroute(1, chain), task=voyage()).facts.faults == (Fault.INVALID_ROUTE,)
 
 
-def test_a_missed_connection_is_no_progress():
+def test_a_missed_connection_is_a_step_back():
     facts = played(reroute(1, "R2+R3"), task=voyage()).facts
-    assert (facts.progress, facts.faults) == (0, (Fault.NO_EFFECT,))
+    assert facts.progress < 0
+    assert facts.faults == (Fault.NO_EFFECT,)
 
 
 def test_a_shipment_booked_on_a_chain_has_the_causes_of_its_legs():

@@ -68,7 +68,7 @@ def test_a_full_route_takes_the_shipment_but_queues_it_until_a_place_is_free():
 
 
 def test_there_and_back_gains_nothing():
-    assert metrics([reroute(1, "R2"), reroute(1, "R1")]) == metrics(END)
+    assert metrics([reroute(1, "R2"), reroute(1, "R1")])["raw_score"] == metrics(END)["raw_score"]
 
 
 def test_waiting_costs_time():
@@ -80,7 +80,7 @@ def test_priority_is_at_the_others_cost():
         "SHIP-001 on R1 eta 4:30pm sla -0.5h due to flooding",
         "SHIP-002 on R1 eta 5:30pm sla -1.5h due to flooding",
     ]
-    assert metrics(prioritise(1, 2)) == metrics(END)
+    assert metrics(prioritise(1, 2))["raw_score"] == metrics(END)["raw_score"]
 
 
 def test_only_a_new_carrier_escapes_a_strike():
@@ -109,10 +109,10 @@ def test_the_raw_score_follows_the_formula():
     assert metrics([reroute(1, "R2"), tell(1, "1pm")])["raw_score"] == pytest.approx(expected)
 
 
-def test_a_message_is_judged_as_its_turn_ends_and_only_the_last_counts():
+def test_a_message_is_held_against_the_final_eta():
     assert Communication()(played([tell(1, "1pm"), reroute(1, "R2")])) == pytest.approx(0.2)
     assert Communication()(played([tell(1, "5pm"), reroute(1, "R2")])) == pytest.approx(-0.1)
-    assert Communication()(played([tell(1, "5pm"), END], tell(1, "sorry"))) == pytest.approx(0.1)
+    assert Communication()(played([tell(1, "5pm"), END], tell(1, "sorry"))) == pytest.approx((0.2 - 0.2) / 2)
 
 
 def test_a_customer_whose_route_jams_later_is_owed_a_message_and_shown_its_cause():
@@ -179,7 +179,8 @@ def test_the_status_must_come_first_and_be_read_before_a_reroute_is_written(repl
 def test_one_shot_shows_each_routes_eta_and_takes_one_reply():
     transcript = played(reroute(1, "R2"), reroute(2, "R3"), mode="one_shot")
     assert "clear R2 eta 1pm room 1" in transcript.messages[1]["content"]
-    assert (len(transcript.replies), transcript.facts.turns, transcript.facts.progress) == (1, 1, 1)
+    assert (len(transcript.replies), transcript.facts.turns) == (1, 1)
+    assert transcript.facts.outcome.metrics["sla_kept"] == 0.5
 
 
 def test_one_status_call_is_no_fault_in_one_shot():
@@ -193,7 +194,7 @@ def test_one_status_call_is_no_fault_in_one_shot():
         ({"shipments": [shipment(1), shipment(1)]}, "'SHIP-001' is listed twice"),
         ({"shipments": [shipment(1, carrier="Nobody")]}, "unknown carrier"),
         ({"shipments": [shipment(number) for number in range(13)]}, "at most 12"),
-        ({"disruptions": [{"cause": "flood"}]}, "did you mean 'flooding'"),
+        ({"disruptions": [{"cause": " ? "}]}, "names no cause"),
         ({"turns": 20}, "lower turn_minutes"),
         ({"trns": 2}, "did you mean 'turns'"),
     ],
