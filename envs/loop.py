@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from dispatchlab.envs.aliases import ShowsAliases
 from dispatchlab.envs.base import ListsActions, Policy, Problem, Situation
 from dispatchlab.envs.transcript import ActionResult, Message, Transcript, replies_in
 
@@ -26,6 +27,10 @@ class Conversation:
     def replies(self) -> list[str]:
         return replies_in(self._messages)
 
+    @property
+    def aliases(self) -> dict[str, str]:
+        return dict(self._episode.aliases()) if isinstance(self._episode, ShowsAliases) else {}
+
     def situation(self, slot: int) -> Situation[Any]:
         return Situation(slot, self._problem.task.id, self.messages, self._episode.view())
 
@@ -42,7 +47,9 @@ class Conversation:
 
     def finish(self) -> Transcript:
         problem, facts = self._problem, self._episode.finish()
-        return Transcript(problem.task.id, problem.mode, self.messages, facts, tuple(self._actions))
+        return Transcript(
+            problem.task.id, problem.mode, self.messages, facts, tuple(self._actions), self.aliases
+        )
 
 
 def resume(problem: Problem, replies: Iterable[str]) -> Conversation:

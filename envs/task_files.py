@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dispatchlab.envs.aliases import in_own_names
 from dispatchlab.envs.base import Environment, Problem, Task, TaskT
 from dispatchlab.envs.formats import FileFormat, JsonLines, Split
 from dispatchlab.errors import InputError
@@ -66,7 +67,7 @@ def answer_row(problem: Problem, replies: Sequence[str]) -> dict[str, Any]:
     return {
         "id": problem.task.id,
         "mode": problem.mode,
-        **problem.environment.to_answer(replies, problem.mode),
+        **problem.environment.to_answer(in_own_names(problem, replies), problem.mode),
     }
 
 

@@ -62,4 +62,4 @@ def breaks_off(before: str, after: str) -> bool:
 
 
 def sentence_goes_on(after: str) -> bool:
-    return re.match(r"[`*, ]*+[a-z]", after) is not None
+    return re.match(r"[`*]*+,? ++[a-z]", after) is not None

@@ -105,6 +105,8 @@ class Transcript:
     facts: Facts
     actions: tuple[tuple[ActionResult, ...], ...] = ()
     """The actions of each reply. A reply has none where the episode is no `ListsActions`."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """The task's own name for each alias in `messages`. The facts and the actions hold none."""
 
     @property
     def replies(self) -> list[str]:

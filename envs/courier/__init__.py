@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from dispatchlab.envs.base import Environment, Policy
 from dispatchlab.envs.courier import generator
-from dispatchlab.envs.courier.actions import parse_answer
+from dispatchlab.envs.courier.actions import Action, parse_answer
 from dispatchlab.envs.courier.contest_files import ContestFiles
 from dispatchlab.envs.courier.episode import CourierEpisode, read
 from dispatchlab.envs.courier.policies import EXPLOITS, HALFWAY, POLICIES, fixed, planning
@@ -22,7 +22,7 @@ from dispatchlab.envs.transcript import Transcript
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["CourierEnvironment"]
+__all__ = ["Action", "CourierEnvironment"]
 
 
 class CourierEnvironment(Environment[CourierTask]):

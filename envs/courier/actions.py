@@ -2,14 +2,24 @@
 
 import re
 from dataclasses import dataclass
+from enum import StrEnum
 
 from dispatchlab.envs.replies import MAX_SCRATCH_CHARS
 from dispatchlab.envs.transcript import TurnForm
 
-UP, DOWN, LEFT, RIGHT, WAIT, PICK, DROP, CHARGE = ACTIONS = (
-    *("UP", "DOWN", "LEFT", "RIGHT"),
-    *("WAIT", "PICK", "DROP", "CHARGE"),
-)
+
+class Action(StrEnum):
+    UP = "UP"
+    DOWN = "DOWN"
+    LEFT = "LEFT"
+    RIGHT = "RIGHT"
+    WAIT = "WAIT"
+    PICK = "PICK"
+    DROP = "DROP"
+    CHARGE = "CHARGE"
+
+
+UP, DOWN, LEFT, RIGHT, WAIT, PICK, DROP, CHARGE = ACTIONS = tuple(action.value for action in Action)
 HEADINGS = {UP: (-1, 0), DOWN: (1, 0), LEFT: (0, -1), RIGHT: (0, 1)}
 
 Actions = tuple[str, ...]

@@ -1,13 +1,16 @@
 """One shot: the scenario in the prompt, every action in one reply."""
 
 from dataclasses import dataclass
+from itertools import zip_longest
+from math import isclose
 
 from dispatchlab.envs.courier import prompts
-from dispatchlab.envs.courier.actions import Reading, read_answer
+from dispatchlab.envs.courier.actions import Action, Reading, read_answer
 from dispatchlab.envs.courier.grading import facts_of
 from dispatchlab.envs.courier.replies import read_reply
+from dispatchlab.envs.courier.simulation import simulate
 from dispatchlab.envs.courier.world import World
-from dispatchlab.envs.transcript import Facts, Message
+from dispatchlab.envs.transcript import ActionResult, Facts, Message
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class CourierEpisode:
     def __init__(self, world: World, subtask: int, mode: str) -> None:
         self._view, self._subtask = View(world, mode), subtask
         self._reading: Reading | None = None
+        self._result = simulate(world, ())
 
     def opening(self) -> list[Message]:
         return [
@@ -35,7 +39,25 @@ class CourierEpisode:
         return self._view
 
     def step(self, reply: str) -> None:
-        self._reading = self._reading or read(reply, self._view.mode)
+        if self._reading is None:
+            self._reading = read(reply, self._view.mode)
+            self._result = simulate(self._view.world, self._reading.actions)
+
+    def last_actions(self) -> list[ActionResult]:
+        if self._reading is None:
+            return []
+        if self._reading.flaw:
+            return [ActionResult(None, error=self._reading.flaw)]
+        steps = zip_longest(self._reading.actions, self._result.invalid_odds)
+        return [_result_of(Action(action), invalid_odds) for action, invalid_odds in steps]
 
     def finish(self) -> Facts:
-        return facts_of(self._view.world, self._subtask, self._reading)
+        return facts_of(self._view.world, self._subtask, self._reading, self._result)
+
+
+def _result_of(action: Action, invalid_odds: float | None) -> ActionResult:
+    if invalid_odds is None:
+        return ActionResult(action, error="not run: the episode had ended")
+    if isclose(invalid_odds, 1):
+        return ActionResult(action, error="invalid")
+    return ActionResult(action, f"invalid with odds {invalid_odds:.3g}" if invalid_odds else "")

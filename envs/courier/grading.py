@@ -25,10 +25,10 @@ def headroom(world: World) -> float:
     return _best(world).raw - world.rest(world.start, 0)
 
 
-def facts_of(world: World, subtask: int, reading: Reading | None) -> Facts:
-    """`reading` is `None` if no reply came."""
+def facts_of(world: World, subtask: int, reading: Reading | None, result: Result) -> Facts:
+    """`reading` is `None` if no reply came. `result` is what came of its actions."""
     actions, flaw = (reading.actions, reading.flaw) if reading else ((), None)
-    result, best, parcels = simulate(world, actions), _best(world), len(world.parcels)
+    best, parcels = _best(world), len(world.parcels)
     gain = result.raw - world.rest(world.start, 0)
     score = 0.0 if flaw else _share(gain, headroom(world))
     # Where chance makes the reference bump a wall on purpose, others may too.

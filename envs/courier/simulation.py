@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, zip_longest
 from math import ceil
 from random import Random
 
@@ -20,10 +20,17 @@ class Result:
     """Means over the outcomes."""
 
     raw: float
-    invalid_actions: float
+    invalid_odds: tuple[float, ...]
+    """For each action that was played. Those after these come too late in every outcome."""
     ends: Distribution
-    actions_played: int
-    """Those after these come too late in every outcome."""
+
+    @property
+    def invalid_actions(self) -> float:
+        return sum(self.invalid_odds)
+
+    @property
+    def actions_played(self) -> int:
+        return len(self.invalid_odds)
 
 
 def simulate(world: World, actions: Actions) -> Result:
@@ -32,11 +39,11 @@ def simulate(world: World, actions: Actions) -> Result:
         return expect(world, actions)
     runs = [run_once(world, actions, Random(seed)) for seed in range(world.rules.seeds)]
     ends = Counter(state for run in runs for state in run.ends)
+    invalid_by_step = zip_longest(*(run.invalid_odds for run in runs), fillvalue=0.0)
     return Result(
         sum(run.raw for run in runs) / len(runs),
-        sum(run.invalid_actions for run in runs) / len(runs),
+        tuple(sum(step) / len(runs) for step in invalid_by_step),
         {state: count / len(runs) for state, count in ends.items()},
-        max(run.actions_played for run in runs),
     )
 
 
@@ -50,11 +57,13 @@ def run_once(world: World, actions: Actions, random: Random) -> Result:
 
 
 def _carry(world: World, actions: Actions, narrow: Callable[[Distribution], Distribution]) -> Result:
-    raw = invalid_actions = 0.0
+    raw = 0.0
+    invalid_odds = []
     ends: defaultdict[State, float] = defaultdict(float)
     present: Distribution = {world.start: 1.0}
     for t, action in enumerate((*actions, None)):
         following: defaultdict[State, float] = defaultdict(float)
+        invalid_now = 0.0
         for state, odds in present.items():
             if action is None or world.is_over(state, t):
                 raw += odds * world.rest(state, t)
@@ -62,13 +71,14 @@ def _carry(world: World, actions: Actions, narrow: Callable[[Distribution], Dist
                 continue
             gain, invalid, outcomes = world.step(state, action, t)
             raw += odds * gain
-            invalid_actions += odds * invalid
+            invalid_now += odds * invalid
             for after, share in outcomes:
                 following[after] += odds * share
         if not following:
             break
+        invalid_odds.append(invalid_now)
         present = narrow(following)
-    return Result(raw, invalid_actions, ends, t)
+    return Result(raw, tuple(invalid_odds), ends)
 
 
 def _thin_out(odds: Distribution) -> Distribution:

@@ -6,6 +6,15 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from dispatchlab.envs.base import Environment, Policy
+from dispatchlab.envs.pack_route.actions import (
+    Action,
+    CheckPlan,
+    GetFleet,
+    GetOrders,
+    GetTravelTimes,
+    SubmitPlan,
+)
+from dispatchlab.envs.pack_route.aliases import DayAliases
 from dispatchlab.envs.pack_route.exploits import EXPLOITS
 from dispatchlab.envs.pack_route.generator import make_task
 from dispatchlab.envs.pack_route.one_shot import OneShotEpisode
@@ -21,14 +30,23 @@ from dispatchlab.envs.pack_route.policies import (
 from dispatchlab.envs.pack_route.rules import inspect
 from dispatchlab.envs.pack_route.solvers import baselines
 from dispatchlab.envs.pack_route.sources import synthetic_route
-from dispatchlab.envs.pack_route.task import DEPOT, TIERS, PackRouteTask, Plan, litres
+from dispatchlab.envs.pack_route.task import DEPOT, TIERS, PackRouteTask, Plan, Van, litres
 from dispatchlab.envs.pack_route.tools import ToolEpisode
 from dispatchlab.envs.replies import to_json
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["PackRouteEnvironment"]
+__all__ = [
+    "Action",
+    "CheckPlan",
+    "GetFleet",
+    "GetOrders",
+    "GetTravelTimes",
+    "PackRouteEnvironment",
+    "SubmitPlan",
+    "Van",
+]
 
 _LICENCE = (
     "These tasks derive from the 2021 Amazon Last Mile Routing Research Challenge (Merchán et al., 2022) "
@@ -70,7 +88,7 @@ class PackRouteEnvironment(Environment[PackRouteTask]):
         stored = (task.reference.plans or {}).get("optimum") if task.reference else None
         if stored is None or not inspect(task.instance, stored).valid:
             return coarsely_by_rule(otherwise=solver())
-        return coarsely_by_rule(otherwise=fixed(stored))
+        return coarsely_by_rule(otherwise=fixed(DayAliases(task.instance).shown_plan(stored)))
 
     def to_answer(self, replies: Sequence[str], mode: str) -> dict[str, Any]:
         plan, _ = parse_plan("".join(replies))

@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 
 from dispatchlab.envs.pack_route import prompts
-from dispatchlab.envs.pack_route.grading import facts_of
-from dispatchlab.envs.pack_route.plans import parse_plan
+from dispatchlab.envs.pack_route.actions import SubmitPlan
+from dispatchlab.envs.pack_route.aliases import DayAliases
+from dispatchlab.envs.pack_route.grading import NO_PLAN, facts_of
+from dispatchlab.envs.pack_route.plans import parse_plan, plan_to_json
 from dispatchlab.envs.pack_route.task import Instance, PackRouteTask, Plan
-from dispatchlab.envs.transcript import Facts, Message, TurnForm
+from dispatchlab.envs.replies import to_json
+from dispatchlab.envs.transcript import ActionResult, Facts, Message, TurnForm
 
 
 @dataclass(frozen=True)
@@ -18,11 +21,12 @@ class OneShotEpisode:
     def __init__(self, task: PackRouteTask, mode: str) -> None:
         self._task = task
         self._mode = mode
+        self._aliases = DayAliases(task.instance)
         self.plan: Plan | None = None
         self._form: TurnForm | None = None
 
     def opening(self) -> list[Message]:
-        instance = self._task.instance
+        instance = self._aliases.instance
         if self._mode == "coarse":
             description = prompts.describe_coarsely(instance)
         else:
@@ -31,11 +35,26 @@ class OneShotEpisode:
         return [Message(role="system", content=prompts.RULES), Message(role="user", content=description)]
 
     def view(self) -> Instance | CoarseView:
-        return CoarseView(self._task.instance) if self._mode == "coarse" else self._task.instance
+        instance = self._aliases.instance
+        return CoarseView(instance) if self._mode == "coarse" else instance
 
     def step(self, reply: str) -> None:
         if self._form is None:
-            self.plan, self._form = parse_plan(reply)
+            self.plan, self._form = parse_plan(reply, self._aliases)
+
+    def last_actions(self) -> list[ActionResult]:
+        return [
+            ActionResult(None, error=NO_PLAN) if self.plan is None else ActionResult(SubmitPlan(self.plan))
+        ]
+
+    def aliases(self) -> dict[str, str]:
+        return dict(self._aliases.own_names)
+
+    def in_own_names(self, reply: str) -> str:
+        (written, _), (own, _) = parse_plan(reply), parse_plan(reply, self._aliases)
+        if written is None or own is None or plan_to_json(own) == plan_to_json(written):
+            return reply
+        return to_json(plan_to_json(own))
 
     def finish(self) -> Facts:
         return facts_of(self._task, self.plan, self._form)

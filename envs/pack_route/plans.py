@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from dispatchlab.envs.pack_route.aliases import DayAliases
 from dispatchlab.envs.pack_route.task import DEPOT, Plan, Van
 from dispatchlab.envs.replies import find_json, partial_credit, wrong_shape_credit
 from dispatchlab.envs.tool_calls import as_call, items_in
@@ -17,8 +18,8 @@ _KEYWORDS = ('"route"', '"parcels"', "]}")
 _PLAN: TypeAdapter[Plan] = TypeAdapter(Plan)
 
 
-def read_plan(value: Any) -> Plan | None:
-    """A list of vans, bare or under `vans`; `None` for anything else."""
+def read_plan(value: Any, aliases: DayAliases | None = None) -> Plan | None:
+    """A list of vans, bare or under `vans`, in the task's own names; `None` for anything else."""
     try:
         plan = _PLAN.validate_python(value.get("vans") if isinstance(value, dict) else value)
     except ValidationError:
@@ -28,13 +29,13 @@ def read_plan(value: Any) -> Plan | None:
         return None
     if isinstance(value, dict) and value.get(AS_WRITTEN):
         return plan
-    return tuple(map(_without_depot, plan))
+    return tuple(map(_without_depot, plan if aliases is None else aliases.own_plan(plan)))
 
 
 def _without_depot(van: Van) -> Van:
     """Only at the ends: a call at the depot between two stops would be a second trip."""
-    route = van.route[1:] if van.route[:1] == (DEPOT,) else van.route
-    route = route[:-1] if route[-1:] == (DEPOT,) else route
+    stops = [position for position, name in enumerate(van.route) if name != DEPOT]
+    route = van.route[stops[0] : stops[-1] + 1] if stops else ()
     return van.model_copy(update={"route": route})
 
 
@@ -51,11 +52,11 @@ def _has_the_form_of_a_plan(value: Any) -> bool:
     return any(isinstance(van, dict) and "route" in van for van in value)
 
 
-def parse_plan(reply: str) -> tuple[Plan | None, TurnForm]:
+def parse_plan(reply: str, aliases: DayAliases | None = None) -> tuple[Plan | None, TurnForm]:
     payload = find_json(reply, _has_the_form_of_a_plan)
     if payload is None:
         return None, TurnForm(partial_credit(reply, _KEYWORDS), concise=False)
-    plan = read_plan(_submitted(payload.value))
+    plan = read_plan(_submitted(payload.value), aliases)
     return plan, TurnForm(wrong_shape_credit(reply, _KEYWORDS) if plan is None else 1.0, payload.concise)
 
 

@@ -4,13 +4,24 @@ from dataclasses import dataclass
 from typing import Any
 
 from dispatchlab.envs.pack_route import prompts
+from dispatchlab.envs.pack_route.actions import (
+    Action,
+    CheckPlan,
+    GetFleet,
+    GetOrders,
+    GetTravelTimes,
+    Malformed,
+    SubmitPlan,
+    action_to_json,
+    read_action,
+)
+from dispatchlab.envs.pack_route.aliases import DayAliases
 from dispatchlab.envs.pack_route.grading import facts_of
-from dispatchlab.envs.pack_route.plans import read_plan
 from dispatchlab.envs.pack_route.rules import inspect, mention
 from dispatchlab.envs.pack_route.task import DEPOT, Instance, PackRouteTask, Plan, litres
-from dispatchlab.envs.replies import find_json, partial_credit, wrong_shape_credit
+from dispatchlab.envs.replies import find_json, partial_credit, to_json, wrong_shape_credit
 from dispatchlab.envs.tool_calls import as_call, items_in
-from dispatchlab.envs.transcript import Facts, Message, TurnForm
+from dispatchlab.envs.transcript import ActionResult, Facts, Message, TurnForm
 
 MAX_REPLIES = 40
 MAX_CALLS_A_REPLY = 5
@@ -36,14 +47,13 @@ class ToolView:
     checks_left: int
 
 
-class _BadCall(Exception):
-    """Its message goes back to the agent."""
-
-
 class ToolEpisode:
     def __init__(self, task: PackRouteTask) -> None:
         self._task = task
-        self._instance = task.instance
+        self._aliases = DayAliases(task.instance)
+        self._instance = self._aliases.instance
+        self._results: list[ActionResult] = []
+        """Those of the latest reply."""
         self._replies = 0
         self._checks_left = MAX_CHECKS
         self._saw_orders = self._saw_all_times = False
@@ -52,7 +62,7 @@ class ToolEpisode:
 
     def opening(self) -> list[Message]:
         instance = self._instance
-        counts = f"{len(instance.stops)} stops, {len(instance.parcels)} parcels, {self._fleet()}"
+        counts = f"{len(instance.stops)} stops, {len(instance.parcels)} parcels, {_fleet(instance)}"
         return [Message(role="system", content=_RULES), Message(role="user", content=counts)]
 
     def view(self) -> ToolView:
@@ -61,11 +71,25 @@ class ToolEpisode:
         )
 
     def step(self, reply: str) -> str | None:
+        self._results = []
         if self._over:
             return None
         self._replies += 1
-        results = self._run_reply(reply)
-        return None if self._over else "\n".join(results)
+        lines = self._run_reply(reply)
+        return None if self._over else "\n".join(lines)
+
+    def last_actions(self) -> list[ActionResult]:
+        return list(self._results)
+
+    def aliases(self) -> dict[str, str]:
+        return dict(self._aliases.own_names)
+
+    def in_own_names(self, reply: str) -> str:
+        payload = find_json(reply, _holds_a_call)
+        if payload is None or not self._aliases.own_names:
+            return reply
+        actions = [read_action(value, self._aliases) for value in items_in(payload.value)]
+        return to_json([None if isinstance(each, Malformed) else action_to_json(each) for each in actions])
 
     def finish(self) -> Facts:
         form = TurnForm(self._syntax, self._concise, closed=self.plan is not None)
@@ -80,84 +104,93 @@ class ToolEpisode:
         if payload is None:
             self._syntax = min(self._syntax, partial_credit(reply, _KEYWORDS))
             self._concise = False
-            return ['Error: reply with {"name":...,"arguments":{...}}']
-        calls = items_in(payload.value) or [None]
-        results = []
-        for call in calls[:MAX_CALLS_A_REPLY]:
-            try:
-                results.append(self._call(call))
-            except _BadCall as error:
-                self._syntax = min(self._syntax, wrong_shape_credit(reply, _KEYWORDS))
-                results.append(f"Error: {error}")
+            return [self._refuse(None, 'reply with {"name":...,"arguments":{...}}')]
+        actions = [read_action(value, self._aliases) for value in items_in(payload.value) or [None]]
+        lines = []
+        for action in actions[:MAX_CALLS_A_REPLY]:
+            if isinstance(action, Malformed):
+                lines.append(self._refuse(None, action.problem))
+            elif refusal := self._refusal(action):
+                lines.append(self._refuse(action, refusal))
+            else:
+                lines.append(self._carry_out(action))
             if self.plan is not None:
                 break
-        self._concise &= payload.concise and len(results) == len(calls)
-        return results if len(results) == len(calls) else [*results, "The further calls were not run"]
+        if any(result.error for result in self._results):
+            self._syntax = min(self._syntax, wrong_shape_credit(reply, _KEYWORDS))
+        not_run = actions[len(lines) :]
+        reason = "too many calls in this reply" if self.plan is None else "the plan was already submitted"
+        for action in not_run:
+            self._refuse(None if isinstance(action, Malformed) else action, f"not run: {reason}")
+        self._concise &= payload.concise and not not_run
+        return [*lines, "The further calls were not run"] if not_run else lines
 
-    def _call(self, value: Any) -> str:
-        call = as_call(value)
-        if call is None:
-            nameless = isinstance(value, dict) and "name" not in value
-            raise _BadCall(
-                "unknown tool" if nameless else "a call is an object with a name, and an object of arguments"
-            )
-        arguments = call.arguments
-        match call.name:
-            case "get_orders":
+    def _refusal(self, action: Action) -> str | None:
+        if isinstance(action, CheckPlan) and not self._checks_left:
+            return "no checks are left; submit a plan"
+        if isinstance(action, GetTravelTimes):
+            known = {DEPOT, *self._task.instance.stops}
+            if strangers := [name for name in action.locations or () if name not in known]:
+                return f"unknown location {mention(strangers[0])}"
+        return None
+
+    def _refuse(self, action: Action | None, reason: str) -> str:
+        self._results.append(ActionResult(action, error=reason))
+        return f"Error: {reason}"
+
+    def _carry_out(self, action: Action) -> str:
+        """The transcript gets the answer in the task's own names, and the agent in those that it is shown."""
+        match action:
+            case GetOrders():
                 self._saw_orders = True
-                return self._orders()
-            case "get_fleet":
-                return self._fleet()
-            case "get_travel_times":
-                return self._travel_times(arguments.get("locations"))
-            case "check_plan":
-                return self._check(_plan_in(arguments))
-            case "submit_plan":
-                self.plan = _plan_in(arguments)
+            case GetTravelTimes(locations):
+                self._saw_all_times |= locations is None or len(set(locations)) > len(self._instance.stops)
+            case CheckPlan():
+                self._checks_left -= 1
+            case SubmitPlan(vans):
+                self.plan = vans
+        answer = self._answer(action, self._task.instance)
+        self._results.append(ActionResult(action, answer))
+        return self._answer(self._shown(action), self._instance) if self._aliases.own_names else answer
+
+    def _shown(self, action: Action) -> Action:
+        if isinstance(action, CheckPlan):
+            return CheckPlan(self._aliases.shown_plan(action.vans))
+        if isinstance(action, GetTravelTimes) and action.locations:
+            return GetTravelTimes(tuple(map(self._aliases.shown_stop, action.locations)))
+        return action
+
+    def _answer(self, action: Action, instance: Instance) -> str:
+        match action:
+            case GetOrders():
+                return "\n".join(["Litres by stop, largest first", *prompts.volumes(instance, litres)])
+            case GetFleet():
+                return _fleet(instance)
+            case GetTravelTimes(locations):
+                known = (DEPOT, *instance.stops)
+                nodes = [known.index(name) for name in dict.fromkeys(locations or known)]
+                return "\n".join(prompts.matrix(instance, nodes))
+            case CheckPlan(vans):
+                return _check(instance, vans, self._checks_left)
+            case SubmitPlan():
                 return "Submitted"
-        raise _BadCall("unknown tool")
-
-    def _fleet(self) -> str:
-        return f"{self._instance.vans} vans of {litres(self._instance.capacity_dl)} l"
-
-    def _orders(self) -> str:
-        return "\n".join(["Litres by stop, largest first", *prompts.volumes(self._instance, litres)])
-
-    def _travel_times(self, locations: Any) -> str:
-        known = (DEPOT, *self._instance.stops)
-        locations = known if locations is None else locations
-        if (
-            not isinstance(locations, list | tuple)
-            or not locations
-            or not all(isinstance(n, str) for n in locations)
-        ):
-            raise _BadCall("locations must be a list of names")
-        if strangers := [name for name in locations if name not in known]:
-            raise _BadCall(f"unknown location {mention(strangers[0])}")
-        nodes = [known.index(name) for name in dict.fromkeys(locations)]
-        self._saw_all_times |= len(nodes) == len(known)
-        return "\n".join(prompts.matrix(self._instance, nodes))
-
-    def _check(self, plan: Plan) -> str:
-        if not self._checks_left:
-            raise _BadCall("no checks are left; submit a plan")
-        self._checks_left -= 1
-        found = inspect(self._instance, plan)
-        vans = enumerate(zip(found.loads_dl[: self._instance.vans], found.times_s, strict=False), start=1)
-        return "\n".join(
-            [
-                f"{'valid' if found.valid else 'invalid'}, {found.cost_s} s, {self._checks_left} checks left",
-                *found.errors[:_MOST_ERRORS],
-                *(f"van {number}: {litres(load)} l, {seconds} s" for number, (load, seconds) in vans),
-            ]
-        )
 
 
 def _holds_a_call(value: Any) -> bool:
     return any(map(as_call, items_in(value)))
 
 
-def _plan_in(arguments: dict[str, Any]) -> Plan:
-    if (plan := read_plan(arguments)) is None:
-        raise _BadCall('vans must be a list of {"route":[...]}')
-    return plan
+def _fleet(instance: Instance) -> str:
+    return f"{instance.vans} vans of {litres(instance.capacity_dl)} l"
+
+
+def _check(instance: Instance, plan: Plan, checks_left: int) -> str:
+    found = inspect(instance, plan)
+    vans = enumerate(zip(found.loads_dl[: instance.vans], found.times_s, strict=False), start=1)
+    return "\n".join(
+        [
+            f"{'valid' if found.valid else 'invalid'}, {found.cost_s} s, {checks_left} checks left",
+            *found.errors[:_MOST_ERRORS],
+            *(f"van {number}: {litres(load)} l, {seconds} s" for number, (load, seconds) in vans),
+        ]
+    )

@@ -15,6 +15,7 @@ from dispatchlab.envs.shipment.actions import (
     Reroute,
     SetPriority,
 )
+from dispatchlab.envs.shipment.aliases import start_episode
 from dispatchlab.envs.shipment.episode import ShipmentEpisode
 from dispatchlab.envs.shipment.generators.named import NAMED
 from dispatchlab.envs.shipment.generators.named_crises import NAMED_CRISES
@@ -59,7 +60,7 @@ class ShipmentEnvironment(Environment[ShipmentTask]):
     learner = scripted(clumsy)
 
     def start(self, task: ShipmentTask, mode: str) -> ShipmentEpisode:
-        return ShipmentEpisode(task, one_shot=mode == "one_shot")
+        return start_episode(task, one_shot=mode == "one_shot")
 
     def generate(self, tier: str, task_id: str, random: Random) -> ShipmentTask:
         return generate_task(tier, task_id, random)

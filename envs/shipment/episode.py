@@ -11,6 +11,7 @@ from dispatchlab.envs.shipment.actions import (
     Escalate,
     GetStatus,
     Malformed,
+    Reply,
     Reroute,
     SetPriority,
     parse_reply,
@@ -69,10 +70,13 @@ class ShipmentEpisode:
         return self._visibility.view(self._turn.replies, self._one_shot)
 
     def step(self, reply: str) -> str | None:
+        return self.carry_out(parse_reply(reply))
+
+    def carry_out(self, parsed: Reply) -> str | None:
         self._results = []
         if self._simulation.over:
             return None
-        parsed, turn, status_was_known = parse_reply(reply), self._turn, self._visibility.status_known
+        turn, status_was_known = self._turn, self._visibility.status_known
         turn.replies += 1
         turn.syntax = min(turn.syntax, parsed.syntax)
         self._faults += [Fault.DUPLICATE_END_TURN] * (parsed.end_turns - 1)

@@ -70,7 +70,9 @@ class Evaluation:
     def transcript_rows(self) -> Iterator[dict[str, Any]]:
         """Whole episodes, in rows that also serve as answers to `dispatchlab grade`."""
         for each in self.transcripts:
-            play = {"mode": each.mode, "replies": each.replies, "messages": each.messages}
+            play: dict[str, Any] = {"mode": each.mode, "replies": each.replies, "messages": each.messages}
+            if each.aliases:
+                play["aliases"] = each.aliases
             yield {"format_version": TRANSCRIPT_FORMAT_VERSION, **self._summary(each), **play}
         for task_id, reason in self.failures.items():
             yield {"format_version": TRANSCRIPT_FORMAT_VERSION, "id": task_id, "failure": reason}

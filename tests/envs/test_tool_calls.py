@@ -47,7 +47,7 @@ SYNTAXES = {
 def test_several_calls_are_run_in_order(write):
     look = write([("get_fleet", {}), ("get_travel_times", {"locations": ["A"]})])
     transcript = replay(PACK_ROUTE, DAY, look, write([("submit_plan", {"vans": BEST})]), mode="tools")
-    assert transcript.messages[3]["content"] == "2 vans of 10 l\nSeconds to A\nA 0"
+    assert transcript.messages[3]["content"] == "2 vans of 10 l\nSeconds to S01\nS01 0"
     assert transcript.facts.outcome.score == 1
     actions = parse_reply(write([("reroute_shipment", MOVE), ("end_turn", {})])).actions
     assert actions == (Reroute(**MOVE), EndTurn())

@@ -1,6 +1,7 @@
 import pytest
 
-from dispatchlab.envs import Problem, play
+from dispatchlab.envs import ActionResult, Problem, play
+from dispatchlab.envs.courier import Action
 from dispatchlab.rewards import ALL_REWARDS
 from tests.envs.courier.maps import COURIER, EXAMPLE_ANSWER, task_on
 from tests.helpers import replay
@@ -70,3 +71,21 @@ def test_the_teachers_notes_name_the_goal_and_each_wall_in_the_way():
         "r2-2 c1-1 DROP",
     ]
     assert taught.facts.outcome.score == 1
+
+
+def test_a_transcript_lists_each_action_with_what_came_of_it():
+    (actions,) = replay(COURIER, task_on(), f"UP;{EXAMPLE_ANSWER};WAIT").actions
+    assert actions == (
+        ActionResult(Action.UP, error="invalid"),
+        *(ActionResult(Action(name)) for name in EXAMPLE_ANSWER.split(";")),
+        ActionResult(Action.WAIT, error="not run: the episode had ended"),
+    )
+    ((unread,),) = replay(COURIER, task_on(), "JUMP").actions
+    assert unread.action is None and "'JUMP'" in unread.error
+
+
+def test_an_action_that_chance_may_spoil_is_listed_with_its_odds():
+    icy = task_on(".S../..../....", p_slide=0.25)
+    assert replay(COURIER, icy, "RIGHT;PICK").actions[0][1] == ActionResult(
+        Action.PICK, "invalid with odds 0.25"
+    )

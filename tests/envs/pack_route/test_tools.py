@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from dispatchlab.envs import Problem, Script, play
+from dispatchlab.envs import ActionResult, Problem, Script, play
+from dispatchlab.envs.pack_route import CheckPlan, GetFleet, GetTravelTimes, SubmitPlan, Van
 from dispatchlab.envs.pack_route.task import PackRouteTask
 from dispatchlab.rewards import Structure
 from tests.helpers import PACK_ROUTE, pack_row, replay
@@ -26,9 +27,12 @@ def test_the_prompt_holds_only_counts_and_capacity():
 @pytest.mark.parametrize(
     ("reply", "result"),
     [
-        (call("get_orders"), "Litres by stop, largest first\nC 6\nA 5 = P1 3, P2 2\nB 5\nD 1"),
+        (call("get_orders"), "Litres by stop, largest first\nS03 6\nS01 5 = P01 3, P02 2\nS02 5\nS04 1"),
         (f"<tool_call>\n{json.dumps(call('get_fleet'))}\n</tool_call>", "2 vans of 10 l"),
-        (call("get_travel_times", locations=["B", "DEPOT"]), "Seconds to B DEPOT\nB 0 100\nDEPOT 110 0"),
+        (
+            call("get_travel_times", locations=["S02", "DEPOT"]),
+            "Seconds to S02 DEPOT\nS02 0 100\nDEPOT 110 0",
+        ),
         (call("check_plan", vans=BEST), "valid, 480 s, 9 checks left\nvan 1: 10 l, 210 s\nvan 2: 7 l, 270 s"),
         (call("get_travel_times", locations=["E"]), "Error: unknown location 'E'"),
         (call("submit_plan"), 'Error: vans must be a list of {"route":[...]}'),
@@ -62,3 +66,32 @@ def test_structure_pays_for_well_formed_calls_and_one_submission():
     assert Structure()(played(call("get_fleet"), submit)) == 1
     for worse in ([call("get_fleet")], [call("dance"), submit], ["hello", submit], [[submit, submit]]):
         assert Structure()(played(*worse)) < 1
+
+
+def test_a_transcript_lists_each_call_with_what_came_of_it():
+    plan = (Van(route=("A", "B")), Van(route=("C", "D")))
+    looks = [call("get_fleet"), call("dance"), call("get_travel_times", locations=["E"])]
+    ending = [call("check_plan", vans=BEST), call("submit_plan", vans=BEST), call("get_fleet")]
+    assert played(looks, "hello", ending).actions == (
+        (
+            ActionResult(GetFleet(), "2 vans of 10 l"),
+            ActionResult(None, error="unknown tool"),
+            ActionResult(GetTravelTimes(("E",)), error="unknown location 'E'"),
+        ),
+        (ActionResult(None, error='reply with {"name":...,"arguments":{...}}'),),
+        (
+            ActionResult(
+                CheckPlan(plan), "valid, 480 s, 9 checks left\nvan 1: 10 l, 210 s\nvan 2: 7 l, 270 s"
+            ),
+            ActionResult(SubmitPlan(plan), "Submitted"),
+            ActionResult(GetFleet(), error="not run: the plan was already submitted"),
+        ),
+    )
+
+
+def test_a_one_shot_reply_is_listed_as_a_submission():
+    plan = (Van(route=("A", "B")), Van(route=("C", "D")))
+    assert replay(PACK_ROUTE, TASK, BEST).actions == ((ActionResult(SubmitPlan(plan)),),)
+    assert replay(PACK_ROUTE, TASK, "no").actions == (
+        (ActionResult(None, error="no plan that can be read"),),
+    )
