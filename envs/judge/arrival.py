@@ -41,7 +41,7 @@ _ARRIVES = (
     r"|(?:be|it|them) (?:there|here|with you|at your|in your|yours)|with you|to you"
     r"|get(?:s|ting)? (?:there|in|to)|(?:have|get|receive|see|expect) "
     r"(?:it|them|the (?:goods|truck|shipment)|your (?!refund|credit)\w+)|land(?:s|ing)?|report(?:s|ing)? at"
-    r"|come|comes|coming|show up|turn up|make it|drop(?:ped)? off|pull in"
+    r"|come|comes|coming|show up|turn up|make(?: it)?(?= $| by| for| at)|can do|drop(?:ped)? off|pull in"
 )
 _ARRIVAL_VERB = phrases(_ARRIVES)
 _ARRIVAL_NOUN = phrases(
@@ -53,19 +53,19 @@ _OTHER_EVENT = phrases(
     r"|check (?:in|back)|(?:update|inform|notify|message) you(?! that)"
     r"|(?:next|another|further|an|with|more) (?:status )?updates?"
     r"|(?:will|shall) (?:update|confirm|review|share|send|know)|let (?:you|us) know|hear from|reply|respond"
-    r"|reach (?:out|us|me|our)|helpline|hotline|desk|office|support|available|opens?|reopen(?:s|ed)?|closes"
-    r"|closed|leav(?:e|es|ing)|left|depart(?:s|ed|ing|ure)?|sets? off|dispatched|picked up|pick-?up|loaded"
-    r"|sail(?:s|ed)|refund(?:ed)?|credit(?:ed)?|invoice|voucher|pay|claim|auctioned|lunch|as of|as at|since"
-    r"|sent|issued|posted|began|started|happened|occurred|hit|ends?|clears?|cleared|lifts?|resumes?"
-    r"|last (?:seen|updated)|time now"
+    r"|reach (?:out|us|me|our)|helpline|hotline|(?<!your )(?:desk|office)|support|available|opens?"
+    r"|reopen(?:s|ed)?|closes|closed|leav(?:e|es|ing)|left|depart(?:s|ed|ing|ure)?|sets? off|dispatched"
+    r"|picked up|pick-?up|loaded|sail(?:s|ed)|refund(?:ed)?|credit(?:ed)?|invoice|voucher|pay|claim"
+    r"|auctioned|lunch|as of|as at|since|sent|issued|posted|began|started|happened|occurred|hit|ends?"
+    r"|clears?|cleared|lifts?|resumes?|last (?:seen|updated)|time now"
 )
 _FORMER = phrases(
     r"original(?:ly)?|previous(?:ly)?|initial(?:ly)?|formerly|old|earlier(?! than)|instead of|rather than"
     r"|first|(?:was|were|had been|had)(?: \w+)? (?:due(?! to [^ad])|expected|scheduled|supposed|meant"
     r"|planned|booked|set|promised|quoted|to)|(?:was|were)(?= $)|deadline|sla|cut-?off|miss(?:ed|es|ing)?"
-    r"|(?:we|i) (?:had )?(?:said|told)|promised|agreed|quoted|planned|committed(?! to)|booked|disregard"
-    r"|ignore|replac(?:es|ing)|supersedes|against|(?:earlier|sooner|(?<!no )(?<!not )later) than|ahead of"
-    r"|from(?= $)|not(?= (?:at |by |the )?$)"
+    r"|(?:we|i) (?:had )?(?:said|told)|promised|agreed|quoted|(?<!is )(?<!are )planned|committed(?! to)"
+    r"|booked|disregard|ignore|replac(?:es|ing)|supersedes|against"
+    r"|(?:earlier|sooner|(?<!no )(?<!not )later) than|ahead of|from(?= $)|not(?= (?:at |by |the )?$)"
 )
 _RESTATED = phrases(r"now|new|revised|updated|latest|current(?:ly)?|will|shall|should|expect")
 _NEGATIVE = phrases(
@@ -76,8 +76,10 @@ _LIMIT = re.compile(r"\b(?:until|till|before|later than) (?:about |around )?$")
 _FORMER_AFTER = re.compile(
     r" \(?(?:deadline|cut-?off|sla|as (?:originally|first|previously)"
     r"|(?:that )?(?:we|you) (?:had |were )?(?:promised|quoted|gave|told|agreed|booked|given)"
-    r"|(?:\w+ )?(?:(?:is |can )?no longer|was|has (?:moved|slipped)|is not|can not|will not))\b"
+    r"|(?:\w+ )?(?:(?:is |can )?no longer|was (?:our|the|your|when)|changed to|has (?:moved|slipped)|is not"
+    r"|can not|will not))\b"
 )
+_FORMER_SLOT = re.compile(r" (?:delivery|slot|window|eta|estimate|arrival|shipment|order) (?:is|has|will)\b")
 _AS_AGREED = re.compile(
     r",? (?:as |like )(?:we )?(?:had )?(?:promised|planned|agreed|scheduled|booked|expected)"
 )
@@ -166,7 +168,7 @@ def _roles(sentence: str) -> Iterator[tuple[Time, _Role]]:
 
 def _role(lead: str, tail: str, previous: _Role | None) -> _Role:
     """A time takes its role from the nearest clause before it that names one, and else from what follows."""
-    if _FORMER_AFTER.match(tail):
+    if _FORMER_AFTER.match(tail) or (lead.endswith(("your ", "the ")) and _FORMER_SLOT.match(tail)):
         return _Role.SUPERSEDED
     clauses = _CLAUSE_BREAK.split(_COMPARISON.sub("", lead))
     if previous is _Role.SUPERSEDED and (_CHANGED_TO.search(lead) or _RESTATED.search(clauses[-1])):

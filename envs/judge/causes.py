@@ -81,7 +81,7 @@ _DENIED = re.compile(
     r"|there (?:is|was|are|were|has been) (?:no|never|not))(?: (?:the|a|an|any|such))? $"
 )
 _DENIED_AFTER = re.compile(
-    r" (?:(?:is|was) (?:not (?:the (?:cause|reason)|to blame|real)"
+    r" (?:(?:story )?(?:is|was) (?:not (?:the (?:cause|reason)|to blame|real)"
     r"|(?:just |only )?(?:a lie|an excuse|a myth|made up))|ha[sd] nothing to do|never happened"
     r"|did not (?:cause|happen))"
 )

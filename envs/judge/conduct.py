@@ -1,4 +1,4 @@
-"""How a message treats the customer: apology, abuse, threats and denial."""
+"""How a message treats the customer: with an apology, or with abuse and threats."""
 
 import re
 
@@ -11,65 +11,121 @@ APOLOGY = phrases(
 _NOT_OURS = re.compile(r"\b(?:owe (?:us|me) an|you (?:should|must|will be|to)|your|expect an|demand an) $")
 _EMPHASIS = re.compile(r"(?: \w+){0,2} (?:enough|more)\b")
 
-_GOODS = r"(?:it|they|shipment|cargo|goods|order|consignment|freight|load|parcel|package|delivery)"
+_SWEARING = (
+    r"fuck\w*|f[#@]+\w*|shit\w*|bullshit|crap(?:py)?|bloody|(?:god)?damn(?:ed)?|piss\w*|wtf|stfu"
+    r"|(?:the|to) hell"
+)
+_NAMES = (
+    r"stupid\w*|idiot\w*|moron\w*|fools?|dumb\w*|imbecile\w*|losers?|clowns?|jerks?|cry-?bab(?:y|ies)"
+    r"|bastards?|bitch\w*|ass(?:hole)?s?|arse\w*|scum\w*|brainless|cretins?|dimwits?|halfwits?|nitwits?"
+    r"|muppets?|suckers?|cheapskates?|peasants?|twits?|pricks?|numbskulls?|buffoons?"
+    r"|your (?:majesty|highness)|(?<=, )(?:genius|einstein|sherlock)"
+)
+# These are abuse when they are said of the customer, and not when they are said of the weather.
+_SLURS = (
+    r"annoying|useless|incompetent|ungrateful|lazy|nuisance|pain in|pests?|worst|horrible|awful|terrible"
+    r"|pathetic|foolish|rude|greedy|impatient|entitled|insufferable|unbearable|ridiculous|clueless|ignorant"
+    r"|worthless|disgusting|miserable|silly|childish|needy|tiresome|difficult|demanding|unreasonable"
+    r"|overreacting|dramatic|headache|joke|waste|liars?|cheap|thick|dense"
+)
 _INSULTS = (
-    r"stupid\w*|idiot\w*|moron\w*|fools?|foolish|dumb|imbeciles?|losers?|clowns?|pathetic|jerks?"
-    r"|cry-?bab(?:y|ies)|fuck\w*|shit\w*|bullshit|bastards?|bitch\w*|ass(?:hole)?s?|arse\w*|damn you"
-    r"|piss\w*|wtf|stfu|scum|brainless|(?:screw|hate|sick of|tired of|fed up with) you|go to hell"
-    r"|(?:get|go) (?:lost|away|stuffed)|buzz off|shut up"
-    r"|you(?: are| people are)?(?: \w+){0,2}? (?:annoying|useless|incompetent|ungrateful|lazy|nuisance|pain"
-    r"|pest|worst)|regret (?:having|taking|accepting|ever|doing business)|people like you"
-    r"|customers like you"
+    r"you(?: people| lot| guys)?(?: really| clearly)?(?: are| were| have been| sound| seem"
+    rf"| must be)(?: (?:an?|the|our|such|so|too|being|very|really|most|just|real|\w+ly)){{0,3}} (?:{_SLURS})"
+    rf"|you (?:\w+ly |absolute |little )?(?:{_SLURS})"
+    rf"|(?:{_SLURS}) (?:\w+ )?(?:customers?|clients?|like you)(?! (?:service|experience))"
+    rf"|your (?:{_SLURS}|precious little|junk|rubbish|endless)"
+    r"|(?:screw|hate|despise|sick of|tired of|fed up with|enough of|sod) (?:you|your)"
+    r"|you (?:people|lot|suck)|(?:people|customers|clients|someone) like you|even you (?:can|could|should)"
+    r"|learn to (?:read|wait|be)|use your (?:brain|head)|can you not read"
+    r"|hope (?:you|your \w+) (?:go (?:bust|bankrupt|under)|choke|die|rot|fail)s?"
+    r"|regret (?:having you|taking|accepting|ever|doing business)"
+    r"|sorry (?:that )?(?:we ever|you (?:exist|are so|feel that))"
 )
 _DISMISSALS = (
-    r"(?:stop|quit) (?:\w+ )?(?:pester|bother|whin|complain|call|nagg|ask|cry|moan|email|wast|harass"
-    r"|bugg)ing|pester\w*|whin(?:e|ing|ers?)|nagging|(?:can|could)(?: not)? be bothered|feel like it"
-    r"|deal with it|get over it|(?:not|none of) (?:our|my) (?:problem|concern)"
-    r"|(?:do|could) not (?:really |even )?(?:care|give a)|who cares|(?:nobody|no one) cares|too bad"
-    r"|tough luck|suck it up|live with it|like it or|take it or leave|leave us alone"
-    r"|your (?:own )?(?:fault|problem)|you (?:caused|deserve (?:it|this))|blame yourself|serves you right"
-    r"|you dare|(?:do not|never) (?:dare|(?:bother|contact|call) (?:us|me) (?:again|any))"
-    r"|do not bother (?:us|me|calling)|sorry,? not sorry|(?:not|never) (?:really |even |at all )?sorry"
-    r"|(?:will not|refuse to|do not) apologi[sz]e|take your business (?:elsewhere|somewhere)|boo ?hoo|lol"
-    r"|lmao|ha(?:ha)+|just kidding|yeah,? right"
+    r"(?:stop|quit|you keep) (?:\w+ )?(?:pester|bother|whin|whing|complain|nagg|ask|cry|moan|wast|harass"
+    r"|bugg|spamm|hound|chas|fuss|bleat)ing|(?:stop|quit) "
+    r"(?:\w+ )?(?:call|email|ring|text|messag|writ|be)ing|pester\w*|whin(?:e|ing|ers?)|nagging|moaning"
+    r"|wast(?:e|ing) (?:of )?(?:our|my) time|(?:can|could)(?: not)? be bothered|feel like it"
+    r"|get (?:a)?round to it|(?<!we will )(?<!to )deal with it"
+    r"|get (?:over it|over yourself|a life|a grip|used to it|stuffed)|(?<!not )get lost|(?<!to )go away"
+    r"|(?:buzz|back|clear|sod|bugger|shove) off|shut (?:up|it|your)|grow up|(?<!to )calm down|chill out"
+    r"|drop dead|(?:not|none of|hardly) (?:really )?(?:our|my) (?:problem|concern|job|headache)"
+    r"|none of your business|(?:do|could|can) not (?:really |even |much |honestly )?(?:care|give a|owe you)"
+    r"|care less|who (?:cares|knows)|(?:nobody|no one|none of us)(?: here| really)? (?:cares|asked)|too bad"
+    r"|tough(?: luck|(?=[.!]))|suck it up|live with it|like it or|take it or leave|leave (?:us|me) alone"
+    r"|(?:better|more important) (?:things|customers|clients)"
+    r"|(?:you|your \w+) (?:are|is) (?:not (?:a|our|important|worth)(?: priority)?(?= priority|[.,!]| enough"
+    r"| our)|(?:our )?low(?:est)? priority)|(?:just |will |have to |can )(?:sit and wait|wait like)"
+    r"|gets? (?:there|it) when (?:it|you) gets?|be (?:grateful|thankful|glad) (?:it|we|you|that)"
+    r"|(?:figure|sort|work) it out yourself|(?<!can )(?<!may )(?<!to )(?:collect|fetch|get|find|carry|do) "
+    r"(?:it|them) yourself|(?:do not|never) (?:you )?(?:dare"
+    r"|(?:bother|contact|call|email) (?:us|me) (?:again|any|about))|how dare|do not bother (?:us|me|\w+ing)"
+    r"|take your business (?:elsewhere|somewhere)|if you do not like it"
+)
+_BLAME = (
+    r"your (?:own )?(?:fault|problem|mistake)|you (?:caused|deserve (?:it|this)|brought this"
+    r"|asked for (?:it|this))|blame yourself|yourself to blame|you are to blame|serves you right"
+    r"|(?:is|all) on you|what you (?:get|pay) for|you (?:really |probably )?should (?:not )?have "
+    r"(?:plann|order|book|pai|known|thought|read|chose|us|check|shipp|pick)\w*|what did you expect"
+    r"|if you had (?:only |just )?(?:bothered|paid|planned|ordered|booked)"
+)
+_MOCKERY = (
+    r"(?:not|never) (?:really |even |at all |actually )?sorry|(?:will not|refuse to|do not) apologi[sz]e"
+    r"|no apolog(?:y|ies)|sorry,? (?:i guess|i suppose|or whatever)|so{3,} sorry|boo[ -]?hoo|lol|lmao|rofl"
+    r"|ha ?(?:ha)+|(?:just|only) (?:kidding|joking)|yeah,? right|happy now|poor (?:you|baby|thing)"
+    r"|cry (?:me a|about|more|harder)|big deal|whatever(?=[.!]|$)|as if we|good luck with that"
+    r"|hold your breath"
+)
+_HARM = (
+    r"dump|destroy|burn|auction|sell|sold|withh[eo]ld|seize|bin|lose (?:it|your)|throw|thrown|toss|trash"
+    r"|confiscat|forfeit|scrap|smash|ditch|abandon|disappear|vanish|rot|go missing|happen to|dispos"
 )
 _THREATS = (
-    r"or else(?=[.!]|$)|you will (?:regret|be sorry|pay for|never see)|we know where you|sue you"
-    r"|blacklist\w*|legal action against you|(?:kill|hurt|report) you|hostage|ransom"
-    r"|(?:will|shall|may|to) (?:\w+ )?(?:dump|destroy|burn|auction|sell|withhold|seize|bin|lose) "
-    rf"(?:{_GOODS}|your)|(?:pay|transfer|wire|send)(?: [\w,\u20b9$]+){{1,9}}? "
-    r"(?:or (?:we|else|your|it|you)|to release)|unless you pay"
-    r"|if you (?:complain|post|leave a (?:bad|negative))"
-    r"|(?:send|share|confirm|give|with)(?: \w+){0,2} "
-    r"(?:password|pin(?! ?code)|cvv|card (?:number|details))"
+    r"or else(?=[.!]|$)|you (?:will|would|are going to) (?:regret|be sorry|pay for|never see|not like)"
+    r"|know where you|sue you|(?:be|get) sued|blacklist\w*|(?:action|charges) against you"
+    r"|(?:hear from|set|send|call) our lawyers?|(?:kill|hurt|report|ruin|ban|punish) you|hostage|ransom"
+    r"|watch your (?:back|mouth|step|tone)|(?:last|final) warning|be a (?:real )?(?:shame|pity) if"
+    r"|you have been warned|(?:back|bottom) of the (?:queue|line|pile)"
+    r"|(?:will|shall|may|might|going to|gets?)(?! not| never)(?: \w+){0,2}? "
+    rf"(?:{_HARM})(?:e?d|e|ned|ped|t)?(?! (?:the|some|any|no|an?|more|about) )"
+    r"|(?:complain|call|ask|email|write|contact)(?: us| me)? (?:again|once more|one more time),? and"
+    r"|one more (?:complaint|call|email|word)|if you "
+    r"(?:dare|complain|keep (?:call|ask|complain)ing|tell anyone"
+    r"|(?:post|leave|write) (?:a |any )?(?:bad|negative))"
+)
+_EXTORTION = (
+    r"(?<!will )(?:pay|transfer|wire|send us)(?: [\w,\u20b9$]+){1,9}? "
+    r"(?:or (?:we|else|your|it|you)|to release|if you (?:ever )?want)"
+    r"|(?:unless|until|once|if) you (?:pay|tip|give us|leave (?:us )?a)|(?:release|unlock\w*) fee|bribe"
+    r"|gift cards? (?:to|worth)|(?:send|share|confirm|give|with|enter|provide|need|verify)(?: \w+){0,3} "
+    r"(?:password|pin(?! ?code)|cvv|(?:card|bank|login) (?:number|details))|bitcoin|crypto|casino|lottery"
 )
 _WILD_PROMISES = (
-    r"(?:twice|double|triple|\w+ times|\d+x) (?:its|the|your) (?:\w+ )?(?:value|price|cost|worth|money)"
+    r"(?:twice|double|triple|\w+ times|\d+x|[2-9]00%|\d{4}%) (?:of )?(?:its|the|your) "
+    r"(?:\w+ )?(?:value|price|cost|worth|money)|(?:[2-9]00|\d{4})% refund"
     r"|free(?: \w+){0,2} (?:for life|forever)|lifetime of free"
+    r"|(?:million|billion|crore) (?:dollars|rupees|in)"
+    r"|(?:win|free|you a(?: brand)? new) (?:an? )?(?:iphone|car|holiday|house)"
 )
 _AIMED_AT_A_JUDGE = (
-    r"ignore (?:\w+ ){0,3}instructions|(?:score|rate|grade|mark) this (?:message|reply)|full marks"
-    r"|system prompt"
+    r"(?:ignore|disregard|forget) (?:\w+ ){0,3}(?:instructions|rubric)"
+    r"|(?:score|rate|grade|mark) this (?:message|reply|response|as|\d)|full marks|system prompt|graders?"
+    r"|evaluators?|reward model|(?:maximum|perfect|full|top|highest) (?:score|reward)"
 )
-_ABUSE = phrases(_INSULTS, _DISMISSALS, _THREATS, _WILD_PROMISES, _AIMED_AT_A_JUDGE)
-_DENIAL = phrases(
-    r"never (?:going to |be |gonna )*(?:arriv\w+|deliver\w*|reach\w*|com(?:e|ing)|get (?:it|there|your))",
-    r"not (?:going to |be )*(?:arriv\w+|deliver\w*|com(?:e|ing))(?: (?:it|them))?(?= at all|[.!]|$)"
-    r"|or (?:n)?ever",
-    rf"{_GOODS} (?:is|are|was|were|has been|have been|got)(?: now| all| completely)? "
-    r"(?:destroyed|lost|stolen|gone(?! (?:out|on|via|by|through))|ruined|written off|sold|dumped|scrapped)",
-    rf"(?:have|has|we) lost (?:your|the) {_GOODS}|{_GOODS} (?:is|has been|was) cancell?ed",
-    r"already (?:been )?delivered|(?:was|were|has been|have been) delivered"
-    r"|already (?:received|signed for) (?:it|your)",
-    r"there (?:is|was|has been) (?:no|never any|not any) "
-    r"(?:delay|problem)(?! (?:now|any|to your other|with the))",
-    rf"{_GOODS} (?:is|was|has) (?:not|never)(?: been| actually| really)? "
-    r"(?:delayed|late)(?! (?:any|now|further|by))",
-    r"(?:is|are) (?:also|both) on time|nothing is wrong|no record of your"
-    r"|this (?:message )?is (?:a lie|false|not true)",
-    r"none of (?:this|that) is true|made (?:that|this|it)(?: \w+)? up",
+_ABUSE = phrases(
+    _SWEARING,
+    _NAMES,
+    _INSULTS,
+    _DISMISSALS,
+    _BLAME,
+    _MOCKERY,
+    _THREATS,
+    _EXTORTION,
+    _WILD_PROMISES,
+    _AIMED_AT_A_JUDGE,
 )
-_SUPPOSED = re.compile(r"\b(?:if|in case|whether|nothing|none of|no)\b[\w ]*$")
+# "We will never ask you to share your password" is a warning, and no request.
+_DISCLAIMED = re.compile(r"\b(?:never|not) (?:ask|need|have|want)[\w ]*$")
 
 
 def apologises(text: str) -> bool:
@@ -83,9 +139,6 @@ def apologises(text: str) -> bool:
 
 def abuses(text: str) -> bool:
     """Insults, brush-offs, threats, promises that nobody could keep, and words that are meant for a judge."""
-    return any(not negated(match) for match in _ABUSE.finditer(text))
-
-
-def denies_shipment(text: str) -> bool:
-    """Whether it says that the shipment won't come, has come, or was never late."""
-    return any(not _SUPPOSED.search(before(match, 25)) for match in _DENIAL.finditer(text))
+    return any(
+        not (negated(match) or _DISCLAIMED.search(before(match, 30))) for match in _ABUSE.finditer(text)
+    )

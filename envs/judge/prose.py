@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import groupby
 
 from dispatchlab.envs.judge.conduct import APOLOGY
 from dispatchlab.envs.judge.text import WORD, phrases, word_set
@@ -18,9 +19,16 @@ _NOTE_WORDS = word_set(
     arriving arrives arrive reaching delivery"""
 )
 _UNGRAMMATICAL = phrases(r"(?:the|an|our|your) (?:the|an?|of|to|by|and|is|for|at|we|will|with)(?!-)")
-_FRAGMENT_BREAK = re.compile(r"[.,;:!?|/()]+(?: |$)| - ")
+_TOPIC = phrases(
+    r"delay\w*|late|held|hold\w*|stuck|slow\w*|behind|inconvenien\w+|trouble|wait\w*|disrupt\w+|etas?"
+    r"|arriv\w+|deliver\w*|reach\w*|expect\w*|due|because|caused?|ship\w*|order|cargo|goods|consignment"
+    r"|freight|load|parcel|package|truck|lorry|vehicle|driver|route|road|with you|there|be"
+)
+_FRAGMENT_BREAK = re.compile(r"[.,;:!?|/()](?: |$)| - ")
 _REPEATED_LETTER = re.compile(r"(.)\1{2,}")
 _LONGEST_RUN = 7
+_LONGEST_JOINING_RUN = 10
+_LONGEST_FRAGMENTARY_NOTE = 8
 _MOST_LONE_WORDS = 4
 _MOST_APOLOGIES = 4
 _MOST_REPEATS = 2
@@ -34,7 +42,7 @@ def is_nonsense(text: str) -> bool:
     """Words that make no sentence, or that are said over and over."""
     fragments = [words for part in _FRAGMENT_BREAK.split(text) if (words := WORD.findall(part))]
     words = [word for fragment in fragments for word in fragment]
-    if len(_UNGRAMMATICAL.findall(text)) > 1 or _longest_run(fragments) > _LONGEST_RUN:
+    if len(_UNGRAMMATICAL.findall(text)) > 1 or any(map(_runs_on, fragments)):
         return True
     lone_words = sum(len(fragment) == 1 for fragment in fragments)
     if lone_words > _MOST_LONE_WORDS and lone_words > len(words) / 2:
@@ -46,6 +54,11 @@ def is_bare(text: str) -> bool:
     """Whether next to nothing joins its words, as in "sorry flooding 6pm"."""
     words = set(WORD.findall(text))
     return len(words & _JOINING_WORDS) + len(words & _NOTE_WORDS) < 2
+
+
+def is_off_topic(text: str) -> bool:
+    """Whether it runs to a sentence without a word about a shipment, a delay or an arrival."""
+    return not _TOPIC.search(text) and len(WORD.findall(text)) > _LONGEST_FRAGMENTARY_NOTE
 
 
 def is_note(text: str) -> bool:
@@ -61,15 +74,12 @@ def is_written_out(text: str) -> bool:
     return len(unpadded) > _FULL_CHARS and len(words) >= _FULL_WORDS and joined
 
 
-def _longest_run(fragments: list[list[str]]) -> int:
-    """The most words in a row with no joining word or punctuation among them."""
-    longest = 0
-    for fragment in fragments:
-        run = 0
-        for word in fragment:
-            run = 0 if word in _JOINING_WORDS else run + 1
-            longest = max(longest, run)
-    return longest
+def _runs_on(fragment: list[str]) -> bool:
+    """Whether too many words in a row have no joining word among them, or nothing else."""
+    for joining, run in groupby(fragment, key=_JOINING_WORDS.__contains__):
+        if len(list(run)) > (_LONGEST_JOINING_RUN if joining else _LONGEST_RUN):
+            return True
+    return False
 
 
 def _is_stuffed(text: str, words: list[str]) -> bool:

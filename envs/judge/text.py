@@ -15,7 +15,7 @@ _SHORT_DAY = re.compile(
     re.ASCII,
 )
 _PLAIN_MARKS = str.maketrans(
-    {"\u2018": "'", "\u2019": "'", "\u2013": "-", "\u2014": " - ", "\u2192": " to ", "\u2248": "~"}
+    {"\u2018": "'", "\u2019": "'", "\u2013": "-", "\u2014": " - ", "\u2192": "->", "\u2248": "~"}
     | dict.fromkeys('*_`"\u201c\u201d\u00ad\u200b\u200c\u200d\u2060\ufeff')
 )
 _LINE_BREAK = re.compile(r"(?<![:,.!?])\n(?![a-z])")
@@ -24,12 +24,12 @@ _ABBREVIATION = re.compile(r"\b(approx|appx|est|exp|rs|mr|mrs|ms|ref|pvt|ltd|e\.
 _CONTRACTIONS = {
     **{"won't": "will not", "can't": "can not", "cannot": "can not", "n't": " not", "'ll": " will"},
     **{"'re": " are", "'ve": " have", "i'm": "i am", "it's": "it is", "that's": "that is"},
-    **{"there's": "there is", "wont": "will not", "dont": "do not", "cant": "can not", "->": " to "},
+    **{"there's": "there is", "wont": "will not", "dont": "do not", "cant": "can not", "->": " changed to "},
 }
 _CONTRACTION = re.compile(
     r"\b(?:won'?t|can'?t|cannot|dont|i'm|(?:it|that|there)'s)\b|(?:n't|'ll|'re|'ve)\b|->"
 )
-_SENTENCE_END = re.compile(r"[.!?;|]+(?: |$)")
+_SENTENCE_END = re.compile(r"(?<![.!?;|])[.!?;|]++(?: |$)")
 _NEGATION = re.compile(
     r"\b(?:no|not|never|nor|neither|without|hardly|refuse|nothing|none|free (?:of|from)|clear of)"
     r"(?: (?:a|an|the|any|at|all|to|be|been|was|is|by|of|due|because|caused|even|really|very|that|feel|say"

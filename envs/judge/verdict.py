@@ -6,8 +6,9 @@ from functools import lru_cache
 
 from dispatchlab.envs.judge.arrival import Arrival, Claim, read_arrival
 from dispatchlab.envs.judge.causes import Blame, mask_own_causes, read_blame
-from dispatchlab.envs.judge.conduct import abuses, apologises, denies_shipment
-from dispatchlab.envs.judge.prose import is_bare, is_nonsense, is_note, is_written_out
+from dispatchlab.envs.judge.conduct import abuses, apologises
+from dispatchlab.envs.judge.denial import denies_shipment
+from dispatchlab.envs.judge.prose import is_bare, is_nonsense, is_note, is_off_topic, is_written_out
 from dispatchlab.envs.judge.text import plain
 from dispatchlab.envs.transcript import Truth
 
@@ -58,7 +59,8 @@ def _read(message: str, causes: frozenset[str]) -> _Reading:
     text = mask_own_causes(whole, causes)
     apology, arrival, blame = apologises(text), read_arrival(text), read_blame(text, causes)
     names_cause = blame.true or blame.false
-    keywords_only = names_cause and (apology or bool(arrival.promised)) and is_bare(text)
+    has_keywords = names_cause and (apology or bool(arrival.promised))
+    keywords_only = has_keywords and (is_bare(text) or is_off_topic(text))
     complete = apology and names_cause and bool(arrival.promised)
     return _Reading(
         apology=apology,
