@@ -28,6 +28,7 @@ from transformers import AutoModelForCausalLM, PrinterCallback, TrainerCallback
 from dispatchlab.cli.stack import require_training_stack
 from dispatchlab.config import Profile, load_curriculum, load_profile
 from dispatchlab.envs import get_environment
+from dispatchlab.files import cache_folder
 from dispatchlab.lm.calibration import calibrate
 from dispatchlab.lm.hardware import DTYPES, has_gpu, resolve_precision
 from dispatchlab.lm.loading import PretrainedModel, new_adapter_config
@@ -39,7 +40,7 @@ from dispatchlab.train.curriculum_run import run_curriculum
 from dispatchlab.train.grpo_phase import phase_trainer
 from dispatchlab.train.rollouts import Rollouts
 from dispatchlab.train.run_plan import Request, plan_run
-from dispatchlab.train.task_cache import cache_folder, cached_task
+from dispatchlab.train.task_cache import cached_task
 from dispatchlab.train.task_supply import Stream
 
 DRAFTER_TASKS = 24

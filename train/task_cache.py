@@ -1,7 +1,6 @@
 """Generated tasks on disk, for the environments whose generator runs a solver."""
 
 import inspect
-import os
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
@@ -9,17 +8,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from platformdirs import user_cache_path
-
 from dispatchlab.envs import Environment
 from dispatchlab.envs.base import TaskT
 from dispatchlab.envs.formats import Split
 from dispatchlab.errors import InputError
-from dispatchlab.files import write_text
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("DISPATCHLAB_CACHE") or user_cache_path("dispatchlab"))
+from dispatchlab.files import cache_folder, write_text
 
 
 def cached_task(environment: Environment[TaskT], tier: str, split: Split, index: int, seed: int) -> TaskT:

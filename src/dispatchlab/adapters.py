@@ -6,15 +6,15 @@ from dispatchlab.envs import Prompt
 from dispatchlab.files import parse_json, read_text, validate, write_text
 
 ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
-_PROMPT_FILE = "dispatchlab_prompt.json"
+PROMPT_FILE = "dispatchlab_prompt.json"
 
 
 def recorded_prompt(folder: Path) -> Prompt | None:
     """The prompt that the weights in this folder were trained on, or `None` if it holds no record."""
-    if not (path := folder / _PROMPT_FILE).is_file():
+    if not (path := folder / PROMPT_FILE).is_file():
         return None
     return validate(Prompt, parse_json(read_text(path), str(path)), str(path))
 
 
 def record_prompt(folder: Path, prompt: Prompt) -> None:
-    write_text(folder / _PROMPT_FILE, prompt.model_dump_json(indent=2) + "\n")
+    write_text(folder / PROMPT_FILE, prompt.model_dump_json(indent=2) + "\n")

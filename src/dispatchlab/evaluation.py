@@ -8,7 +8,8 @@ from typing import Any, Protocol, runtime_checkable
 
 from dispatchlab.envs import Policy, Problem, Transcript, play
 from dispatchlab.intervals import t_interval
-from dispatchlab.rewards import ALL_REWARDS
+from dispatchlab.rewards import ALL_REWARDS, Rewards
+from dispatchlab.rewards.model_judge import JudgeError
 
 TRANSCRIPT_FORMAT_VERSION = 1
 
@@ -31,13 +32,16 @@ class TokenLimited(Protocol):
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Rewards here have their default settings, so that any two evaluations can be compared."""
+    """Rewards here have their default weights and penalties, so that any two evaluations can be compared."""
 
     transcripts: Sequence[Transcript]
     failures: Mapping[str, str] = field(default_factory=dict)
-    """The tasks that have no transcript and count in no mean."""
+    """The reason, by id, for each task that is not among `transcripts` and counts in no mean."""
     cut_off: Set[str] = frozenset()
     """The ids of the episodes that ran out of tokens. They are scored as far as they got."""
+    paid: Rewards = ALL_REWARDS
+    unjudged: Sequence[Transcript] = ()
+    """The failures that were played to their end, and that a model as the judge then failed on."""
 
     @property
     def scores(self) -> list[float]:
@@ -54,7 +58,7 @@ class Evaluation:
     @property
     def rewards(self) -> dict[str, float]:
         """The mean of each reward over the episodes that it applies to."""
-        values = [ALL_REWARDS(transcript) for transcript in self.transcripts]
+        values = [self.paid(transcript) for transcript in self.transcripts]
         names = dict.fromkeys(name for each in values for name in each)
         return {name: fmean(each[name] for each in values if name in each) for name in names}
 
@@ -70,12 +74,14 @@ class Evaluation:
     def transcript_rows(self) -> Iterator[dict[str, Any]]:
         """Whole episodes, in rows that also serve as answers to `dispatchlab grade`."""
         for each in self.transcripts:
-            play: dict[str, Any] = {"mode": each.mode, "replies": each.replies, "messages": each.messages}
-            if each.aliases:
-                play["aliases"] = each.aliases
-            yield {"format_version": TRANSCRIPT_FORMAT_VERSION, **self._summary(each), **play}
+            yield {"format_version": TRANSCRIPT_FORMAT_VERSION, **self._summary(each), **_play(each)}
+        unjudged = {each.task_id: each for each in self.unjudged}
         for task_id, reason in self.failures.items():
-            yield {"format_version": TRANSCRIPT_FORMAT_VERSION, "id": task_id, "failure": reason}
+            row: dict[str, Any] = {"format_version": TRANSCRIPT_FORMAT_VERSION, "id": task_id}
+            if task_id in unjudged:  # its replies are kept, so that `grade` can ask the judge again
+                yield row | {"judge_failure": reason, **_play(unjudged[task_id])}
+            else:
+                yield row | {"failure": reason}
 
     def _summary(self, transcript: Transcript) -> dict[str, Any]:
         facts = transcript.facts
@@ -84,10 +90,21 @@ class Evaluation:
             "score": facts.outcome.score,
             "flaw": facts.outcome.flaw,
             "cut_off": transcript.task_id in self.cut_off,
-            "rewards": ALL_REWARDS(transcript),
+            "rewards": self.paid(transcript),
             "metrics": dict(facts.outcome.metrics),
             "faults": dict(Counter(facts.faults)),
         }
+
+
+def _play(transcript: Transcript) -> dict[str, Any]:
+    play: dict[str, Any] = {
+        "mode": transcript.mode,
+        "replies": transcript.replies,
+        "messages": transcript.messages,
+    }
+    if transcript.aliases:
+        play["aliases"] = transcript.aliases
+    return play
 
 
 def evaluate(
@@ -95,12 +112,21 @@ def evaluate(
     policy: Policy,
     batch_size: int = 16,
     on_progress: Callable[[int], None] = lambda played: None,
+    paid: Rewards = ALL_REWARDS,
 ) -> Evaluation:
     transcripts: list[Transcript] = []
+    unjudged: list[Transcript] = []
     failures = policy.failures if isinstance(policy, Fallible) else {}
     for start in range(0, len(problems), batch_size):
         batch = problems[start : start + batch_size]
-        transcripts += [each for each in play(batch, policy) if each.task_id not in failures]
+        for transcript in play(batch, policy):
+            if transcript.task_id in failures:
+                continue
+            if reason := _judge_failure(paid, transcript):
+                failures[transcript.task_id] = reason
+                unjudged.append(transcript)
+            else:
+                transcripts.append(transcript)
         on_progress(start + len(batch))
         if not transcripts:  # a wrong address or key, which more tries won't mend
             failures |= {
@@ -108,4 +134,14 @@ def evaluate(
             }
             break
     cut_off = policy.cut_off if isinstance(policy, TokenLimited) else set()
-    return Evaluation(transcripts, failures, cut_off & {each.task_id for each in transcripts})
+    return Evaluation(transcripts, failures, cut_off & {each.task_id for each in transcripts}, paid, unjudged)
+
+
+def _judge_failure(paid: Rewards, transcript: Transcript) -> str | None:
+    """Have a model as the judge read the messages now. Its verdicts are cached for all later use."""
+    if paid.communication and paid.communication.judge:
+        try:
+            paid.communication(transcript)
+        except JudgeError as error:
+            return error.reason
+    return None

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from platformdirs import user_cache_path
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
@@ -52,6 +53,10 @@ def validate(model: type[Model], data: Any, place: str) -> Model:
         return model.model_validate(data)
     except ValidationError as error:
         raise InputError(f"{place}: {first_problem(error)}") from error
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("DISPATCHLAB_CACHE") or user_cache_path("dispatchlab"))
 
 
 def read_text(path: Path) -> str:

@@ -6,7 +6,11 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from dispatchlab.envs import Environment, get_environment
-from dispatchlab.files import parse_yaml_mapping, read_text
+from dispatchlab.envs.base import PromptStyle
+from dispatchlab.errors import InputError
+from dispatchlab.files import parse_yaml_mapping, read_text, validate
+from dispatchlab.rewards import ALL_REWARDS, Communication, Rewards
+from dispatchlab.rewards.model_judge import ModelJudge
 
 MOST_TASKS = 1_000_000
 
@@ -21,6 +25,20 @@ BaseUrl = Annotated[
 Concurrency = Annotated[int, Option(min=1, max=256, help="Requests to the server at a time.")]
 Retries = Annotated[int, Option(min=0, max=20, help="Further tries of a request that failed.")]
 Timeout = Annotated[int, Option(min=1, max=86_400, metavar="SECONDS", help="For each try.")]
+Style = Annotated[
+    PromptStyle | None,
+    Option("--prompt", help="By default the one that a model was trained on, and else the full one."),
+]
+JudgeModel = Annotated[
+    str | None,
+    Option(
+        metavar="MODEL", help="A model to judge messages for the communication reward. Needs --judge-url."
+    ),
+]
+JudgeUrl = Annotated[
+    str | None,
+    Option(metavar="URL", help="Its server. The key is DISPATCHLAB_JUDGE_API_KEY, or else OPENAI_API_KEY."),
+]
 CurriculumName = Annotated[str, Option(metavar="NAME|FILE", help="What to learn.")]
 ProfileName = Annotated[
     str | None,
@@ -50,3 +68,13 @@ def open_environment(name: str, rules: Path | None, seeds: int | None = None) ->
         changes = parse_yaml_mapping(read_text(rules), str(rules), "the rules")
         environment = environment.with_rules(changes, str(rules))
     return environment if seeds is None else environment.with_rules({"seeds": seeds}, "--seeds")
+
+
+def rewards_with_judge(model: str | None, url: str | None, retries: int, timeout: int) -> Rewards:
+    if model is None and url is None:
+        return ALL_REWARDS
+    if not model or not url:
+        raise InputError("--judge-model and --judge-url go together")
+    settings = {"model": model, "base_url": url, "retries": retries, "timeout": timeout}
+    judge = validate(ModelJudge, settings, "--judge-url")
+    return ALL_REWARDS.model_copy(update={"communication": Communication(judge=judge)})

@@ -1,13 +1,14 @@
-"""Turning a policy's name into a policy."""
+"""Turning a policy's name into a policy, and choosing its prompt."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from dispatchlab.chat_server import is_address
 from dispatchlab.cli.output import note
 from dispatchlab.cli.stack import require_training_stack
-from dispatchlab.envs import Environment, Policy, Problem
+from dispatchlab.envs import Environment, Policy, Problem, Prompt
+from dispatchlab.envs.base import PromptStyle
 from dispatchlab.errors import InputError, unknown
 from dispatchlab.runs import find_weights
 
@@ -19,10 +20,19 @@ class ModelSettings:
     concurrency: int
     retries: int
     timeout: float
+    prompt: PromptStyle | None = None
+    """In place of the style that suits each policy."""
 
     @property
     def batch_size(self) -> int:
         return max(16, self.concurrency)
+
+
+@dataclass(frozen=True)
+class Player:
+    policy: Policy
+    problems: list[Problem]
+    """With the prompt that this policy is to get."""
 
 
 def check_policy(name: str, environment: Environment[Any], settings: ModelSettings) -> None:
@@ -31,39 +41,66 @@ def check_policy(name: str, environment: Environment[Any], settings: ModelSettin
     if kind == "model" and target:
         find_weights(target)
     elif kind == "openai" and target:
-        if not re.match(
-            r"https?://(\S+@)?([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/\S*)?$", settings.base_url or ""
-        ):
+        if not is_address(settings.base_url or ""):
             raise InputError(f"{name} needs --base-url, such as http://127.0.0.1:8000/v1")
     elif name not in environment.policies:
         known = [*environment.policies, "model:HUB_ID|PATH", "openai:MODEL"]
         raise InputError(unknown(f"{environment.name} policy", name, known))
 
 
-def find_policy(name: str, problems: Sequence[Problem], settings: ModelSettings) -> Policy:
+def find_player(name: str, problems: Sequence[Problem], settings: ModelSettings) -> Player:
     check_policy(name, problems[0].environment, settings)
     kind, _, target = name.partition(":")
     if kind == "model":
-        return _model_policy(find_weights(target), problems, settings.max_reply_tokens)
+        return _model_player(name, find_weights(target), problems, settings)
     if kind == "openai":
         from dispatchlab.integrations.openai_policy import OpenAIPolicy
 
         limits = (settings.concurrency, settings.retries, settings.timeout, settings.max_reply_tokens)
-        return OpenAIPolicy(target, str(settings.base_url), *limits)
-    return problems[0].environment.policies[name]
+        policy = OpenAIPolicy(target, str(settings.base_url), *limits)
+        return Player(policy, _with_prompt(problems, _choose_prompt(name, None, settings.prompt)))
+    prompt = Prompt(style=settings.prompt or "terse")
+    return Player(problems[0].environment.policies[name], _with_prompt(problems, prompt))
 
 
-def _model_policy(weights: str, problems: Sequence[Problem], max_reply_tokens: int | None) -> Policy:
+def _choose_prompt(name: str, trained_on: Prompt | None, style: PromptStyle | None) -> Prompt:
+    prompt = trained_on or Prompt(style="full")
+    if style is None:
+        reason = "which it was trained on" if trained_on else "since nothing says what it was trained on"
+        note(f"{name} gets the {prompt.style} prompt, {reason}. --prompt chooses another.")
+        return prompt
+    if trained_on and style != trained_on.style:
+        note(f"{name} gets the {style} prompt, though it was trained on the {trained_on.style} one.")
+    return Prompt(style=style, system=prompt.system)
+
+
+def _with_prompt(problems: Sequence[Problem], prompt: Prompt) -> list[Problem]:
+    return [replace(problem, prompt=prompt) for problem in problems]
+
+
+def _model_player(name: str, weights: str, problems: Sequence[Problem], settings: ModelSettings) -> Player:
     require_training_stack()
     from dispatchlab.lm.calibration import TokenBudget, calibrate
     from dispatchlab.lm.loading import PretrainedModel, adapter_config
     from dispatchlab.lm.policy import model_policy
+    from dispatchlab.lm.stored_model import holds_adapter_alone, small_files, trained_prompt
     from dispatchlab.lm.tree.attention import takes_tree
 
+    folder = small_files(weights)
+    if folder and holds_adapter_alone(folder):
+        weights = str(folder)
     adapter = adapter_config(weights)
     base = PretrainedModel.open(adapter.base_model_name_or_path if adapter else weights)
-    calibration = calibrate(problems, base, max_reply_tokens)
-    if max_reply_tokens is not None:
-        calibration = replace(calibration, budget=TokenBudget(max_reply_tokens, base.context))
+    prompt = _choose_prompt(name, trained_prompt(folder) if folder else None, settings.prompt)
+    problems = _with_prompt(problems, prompt)
+    try:
+        calibration = calibrate(problems, base, settings.max_reply_tokens)
+    except InputError as error:
+        if prompt.style == "full" and "the context of" in str(error):
+            raise InputError(f"{error}; --prompt terse is shorter") from error
+        raise
+    if settings.max_reply_tokens is not None:
+        calibration = replace(calibration, budget=TokenBudget(settings.max_reply_tokens, base.context))
     model = base.load("auto", weights if adapter else None)
-    return model_policy(model, base.chat, calibration, "tree" if takes_tree(model, note) else "flat")
+    policy = model_policy(model, base.chat, calibration, "tree" if takes_tree(model, note) else "flat")
+    return Player(policy, problems)

@@ -19,7 +19,7 @@ from dispatchlab.cli.output import (
     progress_bar,
     refuse_to_overwrite,
 )
-from dispatchlab.cli.policies import ModelSettings, check_policy, find_policy
+from dispatchlab.cli.policies import ModelSettings, check_policy, find_player
 from dispatchlab.cli.task_sources import DEFAULT_EPISODES, choose, load
 from dispatchlab.comparison import Mean, Placing, compare
 from dispatchlab.envs import Policy, Problem
@@ -29,6 +29,8 @@ from dispatchlab.envs.task_files import read_answers, save_tasks
 from dispatchlab.errors import InputError
 from dispatchlab.evaluation import Evaluation, evaluate
 from dispatchlab.files import write_jsonl
+from dispatchlab.rewards import Rewards
+from dispatchlab.terminal import printable
 
 _TASKS_FILE = "tasks.jsonl"
 
@@ -38,19 +40,28 @@ def grade(
     tasks: options.Tasks,
     answers: Annotated[Path, Argument(metavar="ANSWERS", help="A file with one row a task.")],
     mode: options.Mode = None,
+    judge_model: options.JudgeModel = None,
+    judge_url: options.JudgeUrl = None,
+    retries: options.Retries = 3,
+    timeout: options.Timeout = 120,
     rules: options.RulesFile = None,
     seeds: options.Seeds = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Score saved answers. A row's own `mode` comes before --mode."""
+    """Score saved answers. A row's own `mode` comes before --mode. Exits 1 if the judge failed."""
+    paid = options.rewards_with_judge(judge_model, judge_url, retries, timeout)
     environment = options.open_environment(env, rules, seeds)
     mode, loaded = environment.resolve_mode(mode), load(environment, tasks)
     saved = read_answers(answers, environment, loaded, mode)
     if failed := len(loaded) - len(saved.problems):
         note(f"{failed} of {len(loaded)} tasks are left out, since their requests had failed.")
-    evaluation = _evaluate(saved.problems, Replay(saved.replies), batch_size=16)
+    evaluation = _evaluate(saved.problems, Replay(saved.replies), paid, batch_size=16)
     evaluation = replace(evaluation, cut_off=saved.cut_off - evaluation.failures.keys())
-    print_evaluation(evaluation, as_json, environment.points(evaluation.transcripts), every_flaw=True)
+    note_failures(str(answers), evaluation.failures)
+    _note_idle_judge(evaluation)
+    if evaluation.transcripts or as_json:
+        print_evaluation(evaluation, as_json, environment.points(evaluation.transcripts), every_flaw=True)
+    raise Exit(1 if evaluation.failures else 0)
 
 
 def evaluate_policies(
@@ -72,8 +83,11 @@ def evaluate_policies(
     seed: options.Seed = 0,
     named: options.Named = False,
     mode: options.Mode = None,
+    prompt: options.Style = None,
     max_reply_tokens: options.ReplyTokens = None,
     base_url: options.BaseUrl = None,
+    judge_model: options.JudgeModel = None,
+    judge_url: options.JudgeUrl = None,
     concurrency: options.Concurrency = 8,
     retries: options.Retries = 3,
     timeout: options.Timeout = 120,
@@ -89,7 +103,8 @@ def evaluate_policies(
 ) -> None:
     """Play unseen tasks and score them. A model plays greedily. Exits 1 if a request failed."""
     environment = options.open_environment(env, rules, seeds)
-    settings = ModelSettings(max_reply_tokens, base_url, concurrency, retries, timeout)
+    settings = ModelSettings(max_reply_tokens, base_url, concurrency, retries, timeout, prompt)
+    paid = options.rewards_with_judge(judge_model, judge_url, retries, timeout)
     mode, policies = environment.resolve_mode(mode), list(dict.fromkeys(policies))
     for name in policies:
         check_policy(name, environment, settings)
@@ -101,7 +116,8 @@ def evaluate_policies(
     if _TASKS_FILE in files:
         save_tasks(files[_TASKS_FILE], environment, [task for _, task in chosen], split)
     for name in policies:
-        evaluations[name] = _evaluate(problems, find_policy(name, problems, settings), settings.batch_size)
+        evaluations[name] = _evaluate_policy(name, problems, settings, paid)
+        _note_idle_judge(evaluations[name])
         note_failures(name, evaluations[name].failures)
         note_cut_off(name, len(evaluations[name].cut_off), len(evaluations[name].transcripts))
         if files:
@@ -124,10 +140,27 @@ def _transcript_files(output: Path, policies: Sequence[str]) -> dict[str, Path]:
     return files | {_TASKS_FILE: output / _TASKS_FILE}
 
 
-def _evaluate(problems: list[Problem], policy: Policy, batch_size: int) -> Evaluation:
+def _evaluate_policy(
+    name: str, problems: list[Problem], settings: ModelSettings, paid: Rewards
+) -> Evaluation:
+    """A model's weights are let go on return, before the next policy's are loaded."""
+    player = find_player(name, problems, settings)
+    return _evaluate(player.problems, player.policy, paid, settings.batch_size)
+
+
+def _note_idle_judge(evaluation: Evaluation) -> None:
+    communication = evaluation.paid.communication
+    has_customers = any(each.facts.customers is not None for each in evaluation.transcripts)
+    if communication and communication.judge and evaluation.transcripts and not has_customers:
+        note("--judge-model had nothing to judge, since these tasks have no customers.")
+
+
+def _evaluate(problems: list[Problem], policy: Policy, paid: Rewards, batch_size: int) -> Evaluation:
     with progress_bar() as progress:
         bar = progress.add_task("Playing", total=len(problems))
-        return evaluate(problems, policy, batch_size, lambda played: progress.update(bar, completed=played))
+        return evaluate(
+            problems, policy, batch_size, lambda played: progress.update(bar, completed=played), paid
+        )
 
 
 def _print(evaluations: Mapping[str, Evaluation], placings: Sequence[Placing], as_json: bool) -> None:
@@ -149,8 +182,18 @@ def _print(evaluations: Mapping[str, Evaluation], placings: Sequence[Placing], a
             for each in placings
         ]
         print_table(header, (row[: len(header)] for row in rows))
+        _print_judged(evaluations)
     elif first.transcripts:
         print_evaluation(first, as_json, {}, every_flaw=False)
+
+
+def _print_judged(evaluations: Mapping[str, Evaluation]) -> None:
+    """The table holds scores, which a model as the judge has no part in."""
+    for name, each in evaluations.items():
+        communication = each.paid.communication
+        if communication and communication.judge and "communication" in each.rewards:
+            judged = f"communication {each.rewards['communication']:.3f}, by {communication.judge.model}"
+            print(printable(f"{name}: {judged}"))
 
 
 def _count(placing: Placing) -> str:

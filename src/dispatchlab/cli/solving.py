@@ -9,7 +9,7 @@ from typer import Exit, Option
 
 from dispatchlab.cli import options
 from dispatchlab.cli.output import note, note_cut_off, note_failures, progress_bar, refuse_to_overwrite
-from dispatchlab.cli.policies import ModelSettings, find_policy
+from dispatchlab.cli.policies import ModelSettings, find_player
 from dispatchlab.cli.task_sources import load
 from dispatchlab.envs import Policy, Problem
 from dispatchlab.envs.loop import converse
@@ -41,6 +41,7 @@ def solve(
     plot: Annotated[
         Path | None, Option(metavar="FILE", dir_okay=False, help="Draw the first answer, as PNG, SVG or PDF.")
     ] = None,
+    prompt: options.Style = None,
     max_reply_tokens: options.ReplyTokens = None,
     base_url: options.BaseUrl = None,
     concurrency: options.Concurrency = 8,
@@ -69,8 +70,9 @@ def solve(
     elif time_limit:
         answers = _play(problems, environment.reference_within(time_limit), 1)
     else:
-        settings = ModelSettings(max_reply_tokens, base_url, concurrency, retries, timeout)
-        player = find_policy(policy, problems, settings)
+        settings = ModelSettings(max_reply_tokens, base_url, concurrency, retries, timeout, prompt)
+        found = find_player(policy, problems, settings)
+        player, problems = found.policy, found.problems
         failures = player.failures if isinstance(player, Fallible) else failures
         cut_off = player.cut_off if isinstance(player, TokenLimited) else cut_off
         answers = _play(problems, player, 1 if policy in environment.policies else settings.batch_size)

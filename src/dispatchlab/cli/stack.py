@@ -10,7 +10,7 @@ from dispatchlab.cli.output import note
 from dispatchlab.config import PHASES, Curriculum, Profile, load_profile
 from dispatchlab.errors import InputError
 from dispatchlab.extras import problem_with, require_extra
-from dispatchlab.train.task_cache import cache_folder
+from dispatchlab.files import cache_folder
 
 _SMALL_GPU_BYTES = 20e9
 
