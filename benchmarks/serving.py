@@ -10,7 +10,7 @@ from time import perf_counter
 import psutil
 from openenv.core import GenericEnvClient
 
-from dispatchlab.envs import Problem, get_environment, play
+from dispatchlab.envs import Problem, Prompt, get_environment, play
 
 CLIENTS = 64
 READINGS = 4
@@ -57,7 +57,7 @@ def main():
         parser.error(f"--episodes must be from {READINGS * CLIENTS} to 10000")
     environment = get_environment(arguments.env)
     tasks = [environment.task(environment.tiers[0], "train", 0, seed) for seed in range(arguments.episodes)]
-    problems = [Problem(environment, task, environment.modes[0]) for task in tasks]
+    problems = [Problem(environment, task, environment.modes[0], Prompt(style="full")) for task in tasks]
     transcripts = play(problems, environment.policies["random"])
     command = [Path(sys.executable).with_name("dispatchlab"), "serve", arguments.env, "--port", "0"]
     with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as server:

@@ -6,6 +6,7 @@ from math import isclose
 
 from dispatchlab.envs.courier import prompts
 from dispatchlab.envs.courier.actions import Action, Reading, read_answer
+from dispatchlab.envs.courier.full_prompt import full_rules
 from dispatchlab.envs.courier.grading import facts_of
 from dispatchlab.envs.courier.replies import read_reply
 from dispatchlab.envs.courier.simulation import simulate
@@ -33,6 +34,12 @@ class CourierEpisode:
         return [
             Message(role="system", content=prompts.RULES[self._view.mode]),
             Message(role="user", content=prompts.describe(self._view.world)),
+        ]
+
+    def full_opening(self) -> list[Message]:
+        return [
+            Message(role="system", content=full_rules(self._view.world, self._view.mode)),
+            *self.opening()[1:],
         ]
 
     def view(self) -> View:

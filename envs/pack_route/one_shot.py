@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dispatchlab.envs.pack_route import prompts
+from dispatchlab.envs.pack_route import full_prompt, prompts
 from dispatchlab.envs.pack_route.actions import SubmitPlan
 from dispatchlab.envs.pack_route.aliases import DayAliases
 from dispatchlab.envs.pack_route.grading import NO_PLAN, facts_of
@@ -21,6 +21,7 @@ class OneShotEpisode:
     def __init__(self, task: PackRouteTask, mode: str) -> None:
         self._task = task
         self._mode = mode
+        self._shows_matrix = mode == "full_matrix" or len(task.instance.stops) <= prompts.FULL_MATRIX_STOPS
         self._aliases = DayAliases(task.instance)
         self.plan: Plan | None = None
         self._form: TurnForm | None = None
@@ -30,9 +31,16 @@ class OneShotEpisode:
         if self._mode == "coarse":
             description = prompts.describe_coarsely(instance)
         else:
-            small = len(instance.stops) <= prompts.FULL_MATRIX_STOPS
-            description = prompts.describe(instance, small or self._mode == "full_matrix")
+            description = prompts.describe(instance, self._shows_matrix)
         return [Message(role="system", content=prompts.RULES), Message(role="user", content=description)]
+
+    def full_opening(self) -> list[Message]:
+        if self._mode == "coarse":
+            reading = full_prompt.COARSE
+        else:
+            reading = full_prompt.MATRIX if self._shows_matrix else full_prompt.NEAREST
+        rules = full_prompt.one_shot_rules(self._aliases.instance, reading)
+        return [Message(role="system", content=rules), *self.opening()[1:]]
 
     def view(self) -> Instance | CoarseView:
         instance = self._aliases.instance

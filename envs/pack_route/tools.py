@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from dispatchlab.envs.pack_route import prompts
+from dispatchlab.envs.pack_route import full_prompt, prompts
 from dispatchlab.envs.pack_route.actions import (
     Action,
     CheckPlan,
@@ -64,6 +64,10 @@ class ToolEpisode:
         instance = self._instance
         counts = f"{len(instance.stops)} stops, {len(instance.parcels)} parcels, {_fleet(instance)}"
         return [Message(role="system", content=_RULES), Message(role="user", content=counts)]
+
+    def full_opening(self) -> list[Message]:
+        rules = full_prompt.tool_rules(self._instance, MAX_REPLIES, MAX_CALLS_A_REPLY, MAX_CHECKS)
+        return [Message(role="system", content=rules), *self.opening()[1:]]
 
     def view(self) -> ToolView:
         return ToolView(

@@ -129,6 +129,9 @@ class AliasedEpisode(ShipmentEpisode):
     def opening(self) -> list[Message]:
         return self._twin.opening()
 
+    def full_opening(self) -> list[Message]:
+        return self._twin.full_opening()
+
     def view(self) -> View:
         return self._twin.view()
 

@@ -16,6 +16,7 @@ from dispatchlab.envs.shipment.actions import (
     SetPriority,
     parse_reply,
 )
+from dispatchlab.envs.shipment.full_prompt import full_rules
 from dispatchlab.envs.shipment.rules.network import Network
 from dispatchlab.envs.shipment.rules.simulation import Move, Simulation
 from dispatchlab.envs.shipment.rules.visibility import View, Visibility
@@ -65,6 +66,10 @@ class ShipmentEpisode:
                 [briefing, "Routes", *prompts.status(self._simulation.network, one_shot=True)]
             )
         return [Message(role="system", content=rules), Message(role="user", content=briefing)]
+
+    def full_opening(self) -> list[Message]:
+        rules = full_rules(self._simulation.task, self._one_shot, self._action_cap)
+        return [Message(role="system", content=rules), *self.opening()[1:]]
 
     def view(self) -> View:
         return self._visibility.view(self._turn.replies, self._one_shot)

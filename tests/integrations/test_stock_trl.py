@@ -22,6 +22,12 @@ def test_prompts_and_rewards_are_those_of_our_own_loop(env, tier, mode, policy):
         assert as_trl(reward)(completions=[each.replies[0] for each in transcripts], **columns) == expected
 
 
+def test_a_data_set_may_have_the_full_prompt():
+    shipment = get_environment("shipment")
+    episode = shipment.start(shipment.task("easy", "val", 0), "one_shot")
+    assert make_dataset("shipment", "easy", "val", 1, prompt="full")[0]["prompt"] == episode.full_opening()
+
+
 def test_a_metric_is_named_after_its_reward():
     def brevity(transcript):
         return -len(transcript.replies[0])
@@ -38,6 +44,7 @@ def test_a_metric_is_named_after_its_reward():
         (lambda: as_trl("routing")(completions=["[]"]), "needs the columns"),
         (lambda: make_dataset("shipment", "easy", "validation"), "unknown split"),
         (lambda: make_dataset("shipment", "easy", count=0), "at least 1"),
+        (lambda: make_dataset("shipment", "easy", prompt="ful"), "did you mean 'full'"),
     ],
 )
 def test_bad_input_is_named(call, message):

@@ -9,13 +9,14 @@ from pathlib import Path
 import pytest
 
 from dispatchlab.cli import main
-from dispatchlab.envs import Problem, get_environment, play
+from dispatchlab.envs import Problem, Prompt, get_environment, play
 from tests.helpers import pack_row, read_rows, write_rows
 from tests.servers import mock_server
 
 pytest.importorskip("verifiers.v1", reason="needs its own virtual environment: make test-verifiers")
 
 LOCAL_ONLY = ["--no-push", "--env.agent.runtime.type", "subprocess", "--env.agent.harness.id", "null"]
+FULL = Prompt(style="full")
 TOOLS = ["get_orders", "get_fleet", "get_travel_times", "check_plan", "submit_plan"]
 KEY = {"optimum_s": 987_654, "floor_s": 876_543, "plans": {"optimum": [{"route": ["hidden stop"]}]}}
 POOR = [{"route": ["B", "A"]}, {"route": ["D", "C"]}]
@@ -94,7 +95,7 @@ def test_each_taskset_has_the_loops_messages_and_grades_scores(evaluate, assert_
     tier = environment.tiers[0]
     tasks = [environment.task(tier, "test", index, seed=4) for index in range(2)]
     transcripts = [
-        play([Problem(environment, task, environment.modes[0])], environment.policies[policy])[0]
+        play([Problem(environment, task, environment.modes[0], FULL)], environment.policies[policy])[0]
         for task, policy in zip(tasks, ["reference", "idle"], strict=True)
     ]
     script = {each.messages[1]["content"]: each.replies for each in transcripts}
@@ -130,9 +131,9 @@ def test_the_five_tools_on_a_data_set(evaluate, assert_graded_alike, tmp_path):
     careful, endless = ([node["message"] for node in trace["nodes"]] for trace in traces)
     results = [message["content"] for message in careful[2:] if message["role"] != "assistant"]
     assert results[:4] == [
-        "Litres by stop, largest first\nC 6\nA 5 = P1 3, P2 2\nB 5\nD 1",
+        "Litres by stop, largest first\nS03 6\nS01 5 = P01 3, P02 2\nS02 5\nS04 1",
         "2 vans of 10 l",
-        "Seconds to B DEPOT\nB 0 100\nDEPOT 110 0",
+        "Seconds to S02 DEPOT\nS02 0 100\nDEPOT 110 0",
         'Error: vans must be a list of {"route":[...]}',
     ]
     assert "valid list" in results[4]
@@ -143,6 +144,7 @@ def test_the_five_tools_on_a_data_set(evaluate, assert_graded_alike, tmp_path):
     assert sum(message["role"] == "assistant" for message in endless) == 40
     assert sum("no checks are left" in (message.get("content") or "") for message in endless) == 1
     assert [trace["metrics"].get("cost_s") for trace in traces] == [530, None]
+    assert traces[0]["info"]["answer"]["aliases"]["S02"] == "B"
     assert_graded_alike("pack_route", tasks, traces)
     saved = "".join(path.read_text() for path in (tmp_path / "run").rglob("*") if path.is_file())
     assert re.findall(r"(?<![\w.])(?:987654|876543)|hidden stop|optimum", saved + json.dumps(requests)) == []

@@ -41,6 +41,14 @@ def test_a_bad_config_is_explained(taskset, cause):
         configure(**taskset)
 
 
+def test_the_prompt_is_the_full_one_unless_terse_is_asked_for():
+    shipment = get_environment("shipment")
+    episode = shipment.start(shipment.task("easy", "train", 0), "turns")
+    (full,), (terse,) = tasks_of(count=1), tasks_of(count=1, prompt="terse")
+    assert full.data.system_prompt == episode.full_opening()[0]["content"]
+    assert terse.data.system_prompt == episode.opening()[0]["content"]
+
+
 def test_a_tier_may_be_a_number():
     (task,) = tasks_of(environment="courier", tier=2, count=1)
     assert task.data.id == "courier-2-train-s0-0"

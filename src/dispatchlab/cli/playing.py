@@ -7,7 +7,9 @@ from typer import Option
 
 from dispatchlab.cli.options import Env, Mode, Named, RulesFile, Seed, open_environment
 from dispatchlab.cli.task_sources import choose
-from dispatchlab.envs import Policy, Problem, Script, Situation, play
+from dispatchlab.envs import Policy, Problem, Prompt, Script, Situation, play
+from dispatchlab.envs.base import PromptStyle
+from dispatchlab.envs.loop import Conversation
 from dispatchlab.rewards import ALL_REWARDS
 from dispatchlab.terminal import printable
 
@@ -19,6 +21,7 @@ def play_by_hand(
     seed: Seed = 0,
     named: Named = False,
     mode: Mode = None,
+    prompt: Annotated[PromptStyle, Option(help="The terse one is what a small model trains on.")] = "full",
     rules: RulesFile = None,
 ) -> None:
     """Play one task in the terminal, as a model would, and see each reward."""
@@ -26,8 +29,12 @@ def play_by_hand(
     mode, tier = environment.resolve_mode(mode), tier or (None if tasks else "all")
     task = choose(environment, tier, tasks, "val", 1, seed, named)[0][1]
     print("Write each reply on one line. ? shows the reference's reply, and Ctrl-D plays the rest idle.")
+    problem = Problem(environment, task, mode, Prompt(style=prompt))
+    if aliases := Conversation(problem).aliases:
+        legend = ", ".join(f"{alias} is {name}" for alias, name in aliases.items())
+        print(printable(f"A reply may use either name: {legend}."))
     reference = environment.policies.get("reference")
-    (transcript,) = play([Problem(environment, task, mode)], Script(lambda now: _ask(now, reference)))
+    (transcript,) = play([problem], Script(lambda now: _ask(now, reference)))
     outcome = transcript.facts.outcome
     lines = [f"\nscore {outcome.score:.3f}" + ("" if outcome.valid else f"  (invalid: {outcome.flaw})")]
     lines += [f"{name} {value:.3f}" for name, value in ALL_REWARDS(transcript).items()]

@@ -7,6 +7,7 @@ from typer import Option
 from dispatchlab.cli.options import Env, RulesFile, open_environment
 from dispatchlab.cli.output import note
 from dispatchlab.cli.task_sources import load
+from dispatchlab.envs.base import PromptStyle
 from dispatchlab.errors import InputError
 from dispatchlab.extras import require_extra
 
@@ -19,6 +20,7 @@ def serve(
     tasks: Annotated[
         str | None, Option(help="Serve this file, or HUB_ID[:CONFIG[:SPLIT]], and generate nothing.")
     ] = None,
+    prompt: Annotated[PromptStyle, Option(help="For a reset that names none.")] = "full",
     rules: RulesFile = None,
 ) -> None:
     """Serve an environment to OpenEnv clients."""
@@ -31,7 +33,7 @@ def serve(
     from dispatchlab.integrations.openenv.server import build_server, listen
 
     with listen(host, port) as listener:
-        server = build_server(environment, fixed_tasks, max_clients)
+        server = build_server(environment, fixed_tasks, max_clients, prompt)
         address = f"[{host}]" if ":" in host else host
         note(f"Serving {env} at http://{address}:{listener.getsockname()[1]}")
         server.run([listener])

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, get_args
 
-from dispatchlab.envs import Environment, Message, Problem, Transcript, get_environment
+from dispatchlab.envs import Environment, Message, Problem, Prompt, Transcript, get_environment
+from dispatchlab.envs.base import PromptStyle
 from dispatchlab.envs.formats import Split
 from dispatchlab.envs.loop import resume
 from dispatchlab.errors import InputError, unknown
@@ -20,7 +21,12 @@ _KEPT_TRANSCRIPTS = 4096
 
 
 def make_dataset(
-    env: str, tier: str | int, split: Split = "train", count: int = 1000, seed: int = 0
+    env: str,
+    tier: str | int,
+    split: Split = "train",
+    count: int = 1000,
+    seed: int = 0,
+    prompt: PromptStyle = "terse",
 ) -> "Dataset":
     """One-shot chat prompts, in the column `prompt`. `env` and `task` are for the rewards of `as_trl`."""
     require_extra("train", "make_dataset")
@@ -28,14 +34,17 @@ def make_dataset(
 
     if split not in get_args(Split):
         raise InputError(unknown("split", str(split), get_args(Split)))
+    if prompt not in get_args(PromptStyle):
+        raise InputError(unknown("prompt", str(prompt), get_args(PromptStyle)))
     if count < 1:
         raise InputError(f"count must be at least 1, not {count}")
     environment = get_environment(env)
     tasks = [cached_task(environment, str(tier), split, index, seed) for index in range(count)]
+    episodes = (environment.start(task, _one_shot(environment)) for task in tasks)
     return Dataset.from_dict(
         {
             "id": [task.id for task in tasks],
-            "prompt": [list(environment.start(task, _one_shot(environment)).opening()) for task in tasks],
+            "prompt": list(map(Prompt(style=prompt).opening, episodes)),
             "env": [env] * count,
             "task": [task.model_dump_json() for task in tasks],
         }

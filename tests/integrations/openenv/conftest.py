@@ -8,10 +8,10 @@ from dispatchlab.envs import get_environment
 
 
 @contextmanager
-def serving(environment, tasks=(), max_clients=128):
+def serving(environment, tasks=(), max_clients=128, **options):
     from dispatchlab.integrations.openenv.server import build_server, listen
 
-    server = build_server(environment, tasks, max_clients)
+    server = build_server(environment, tasks, max_clients, **options)
     with listen("127.0.0.1", 0) as listener:
         thread = Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()

@@ -9,9 +9,10 @@ import pytest
 import requests
 from openenv.core import GenericEnvClient
 
-from dispatchlab.envs import Problem, environment_names, get_environment, play
+from dispatchlab.envs import Problem, Prompt, environment_names, get_environment, play
 from dispatchlab.envs.pack_route.task import PackRouteTask
 from dispatchlab.envs.shipment import actions
+from tests.envs.shipment.crisis import crisis, route, shipment
 from tests.helpers import PACK_ROUTE, SHIPMENT, pack_row, write_rows
 from tests.integrations.openenv.conftest import connect, serving
 
@@ -20,7 +21,7 @@ WAYS = [(name, mode) for name in environment_names() for mode in get_environment
 
 def demonstration(environment, seed, policy, mode=None):
     task = environment.task(environment.tiers[0], "train", 0, seed)
-    return play([Problem(environment, task, environment.resolve_mode(mode))], policy)[0]
+    return play([Problem(environment, task, environment.resolve_mode(mode), Prompt(style="full"))], policy)[0]
 
 
 def messages_in(results):
@@ -77,8 +78,29 @@ def test_the_schema_has_every_shipment_action_and_field(url_of):
 def test_reset_names_any_tier_and_split(client, tier):
     opening = client.reset(seed=5, task_id=f"TASK-{tier.upper()}", split="val")
     task = SHIPMENT.task(tier, "val", 0, 5)
-    assert messages_in([opening]) == SHIPMENT.start(task, "turns").opening()
+    assert messages_in([opening]) == SHIPMENT.start(task, "turns").full_opening()
     assert client.state()["task"] == task.id
+
+
+def test_the_server_and_each_reset_may_choose_the_terse_prompt(client):
+    episode = SHIPMENT.start(SHIPMENT.task("easy", "train", 0), "turns")
+    assert messages_in([client.reset(seed=0, prompt="terse")]) == episode.opening()
+    with pytest.raises(RuntimeError, match="prompt"):
+        client.reset(prompt="long")
+    with serving(SHIPMENT, prompt="terse") as url, connect(url) as terse:
+        assert messages_in([terse.reset(seed=0)]) == episode.opening()
+        assert messages_in([terse.reset(seed=0, prompt="full")]) == episode.full_opening()
+
+
+@pytest.mark.parametrize(("key", "way"), [("CN-1", "Bypass"), ("SHIP-001", "R2")])
+def test_a_typed_action_may_use_the_companys_names_or_their_aliases(key, way):
+    routes = [route("NH48", 4, ("heavy", 0)), route("Bypass", 4, ("clear", 1))]
+    task = crisis(routes=routes, shipments=[shipment(1, id="CN-1", route="NH48")], disruptions=[])
+    with serving(SHIPMENT, [task]) as url, connect(url) as client:
+        client.reset()
+        assert client.state()["aliases"] == {"SHIP-001": "CN-1", "R1": "NH48", "R2": "Bypass"}
+        moved = client.step({"action_type": "reroute_shipment", "shipment_id": key, "new_route": way})
+    assert messages_in([moved])[0]["content"].startswith("SHIP-001 on R2 eta 1pm")
 
 
 def test_resets_without_a_seed_differ(client):
@@ -114,11 +136,11 @@ def test_nothing_served_holds_the_answer_key(mode):
             seen += [client.step({"reply": json.dumps(reply)}), client.state()]
         assert seen[-1]["done"]
         seen += [requests.get(f"{url}/{page}").text for page in ("state", "metadata", "schema")]
-        for route in ("reset", "pack_route/tasks", "pack_route/task"):
+        for path in ("reset", "pack_route/tasks", "pack_route/task"):
             body = {"reset": {}, "pack_route/tasks": {"split": "train"}}.get(
-                route, {"split": "train", "index": 0}
+                path, {"split": "train", "index": 0}
             )
-            seen.append(requests.post(f"{url}/{route}", json=body).text)
+            seen.append(requests.post(f"{url}/{path}", json=body).text)
     assert [word for word in ("987654", "876543", "secret", "optimum") if word in repr(seen)] == []
 
 
@@ -135,6 +157,7 @@ def test_beside_the_messages_a_client_gets_only_counts_and_names(url_of, name):
         "task": task.id,
         "mode": environment.modes[0],
         "done": False,
+        "aliases": {},
     }
 
 

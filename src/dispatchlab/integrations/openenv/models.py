@@ -8,6 +8,7 @@ from openenv.core.env_server import Action, Observation, State
 from pydantic import Field, ValidationError, create_model
 
 from dispatchlab.envs import Environment
+from dispatchlab.envs.base import PromptStyle
 from dispatchlab.envs.formats import Split
 from dispatchlab.envs.replies import to_json
 from dispatchlab.envs.shipment import ShipmentEnvironment, actions
@@ -21,6 +22,7 @@ class ResetOptions(Record):
     task_id: str | None = Field(default=None, max_length=255)
     split: Split = "train"
     mode: str | None = Field(default=None, max_length=255)
+    prompt: PromptStyle | None = None
 
 
 class ReplyAction(Action):
@@ -66,3 +68,6 @@ class EpisodeState(State):
     task: str | None = Field(default=None, description="The task's own id.")
     mode: str | None = None
     done: bool = False
+    aliases: dict[str, str] = Field(
+        default_factory=dict, description="The task's own name for each one shown."
+    )

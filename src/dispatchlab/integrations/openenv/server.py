@@ -14,6 +14,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from dispatchlab.envs import Environment, Task
+from dispatchlab.envs.base import PromptStyle
 from dispatchlab.errors import InputError
 from dispatchlab.integrations.openenv.models import ChatObservation, EpisodeState, action_class
 from dispatchlab.integrations.openenv.screening import MAX_MESSAGE_BYTES, ScreenMessages
@@ -38,7 +39,9 @@ class _LimitedHttp(H11Protocol):
             self.timeout_keep_alive_task = self.loop.call_later(_MOST_SILENT_SECONDS, transport.close)
 
 
-def build_server(environment: Environment[Any], tasks: Sequence[Task], max_clients: int) -> uvicorn.Server:
+def build_server(
+    environment: Environment[Any], tasks: Sequence[Task], max_clients: int, prompt: PromptStyle = "full"
+) -> uvicorn.Server:
     # FastAPI's own documentation pages load scripts from other hosts.
     app = FastAPI(title=environment.name, version=_PROTOCOL_VERSION, docs_url=None, redoc_url=None)
     app.add_middleware(ScreenMessages)
@@ -46,7 +49,7 @@ def build_server(environment: Environment[Any], tasks: Sequence[Task], max_clien
     app.add_exception_handler(InputError, _bad_request)
     app.post("/mcp", include_in_schema=False)(_no_mcp)
     HTTPEnvServer(
-        partial(Session, environment, {task.id: task for task in tasks}),
+        partial(Session, environment, {task.id: task for task in tasks}, prompt),
         action_class(environment),
         ChatObservation,
         max_concurrent_envs=max_clients,

@@ -10,7 +10,8 @@ from uuid import uuid4
 from openenv.core import env_server
 from openenv.core.env_server.types import EnvironmentMetadata
 
-from dispatchlab.envs import Environment, Message, Problem, Task
+from dispatchlab.envs import Environment, Message, Problem, Prompt, Task
+from dispatchlab.envs.base import PromptStyle
 from dispatchlab.envs.formats import Split
 from dispatchlab.envs.loop import Conversation
 from dispatchlab.errors import InputError, unknown
@@ -28,10 +29,12 @@ _MOST_QUEUED_SECONDS = 20
 class Session(env_server.Environment[ReplyAction, ChatObservation, EpisodeState]):
     SUPPORTS_CONCURRENT_SESSIONS = True
 
-    def __init__(self, environment: Environment[Any], tasks: Mapping[str, Task]) -> None:
+    def __init__(
+        self, environment: Environment[Any], tasks: Mapping[str, Task], prompt: PromptStyle = "full"
+    ) -> None:
         """Without `tasks`, each reset generates one."""
         super().__init__()
-        self._environment, self._tasks = environment, tasks
+        self._environment, self._tasks, self._prompt = environment, tasks, prompt
         self._conversation: Conversation | None = None
         self._state = EpisodeState()
 
@@ -43,8 +46,14 @@ class Session(env_server.Environment[ReplyAction, ChatObservation, EpisodeState]
         options = validate(ResetOptions, {"seed": seed, "episode_id": episode_id, **more}, "reset")
         mode = self._environment.resolve_mode(options.mode)
         task = self._task(options)
-        self._conversation = Conversation(Problem(self._environment, task, mode))
-        self._state = EpisodeState(episode_id=options.episode_id or str(uuid4()), task=task.id, mode=mode)
+        prompt = Prompt(style=options.prompt or self._prompt)
+        self._conversation = Conversation(Problem(self._environment, task, mode, prompt))
+        self._state = EpisodeState(
+            episode_id=options.episode_id or str(uuid4()),
+            task=task.id,
+            mode=mode,
+            aliases=self._conversation.aliases,
+        )
         return _observe(self._conversation.messages)
 
     def step(self, action: ReplyAction, timeout_s: float | None = None, **_: Any) -> ChatObservation:

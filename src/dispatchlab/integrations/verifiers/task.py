@@ -59,8 +59,15 @@ class DispatchTask(vf.Task[DispatchData, Progress, vf.TaskConfig]):
 
     async def finalize(self, trace: Trace, runtime: vf.Runtime) -> None:
         # Unlike the state, `info` is saved, so that `dispatchlab grade` can score a run again.
-        replies = (await self.catch_up(trace)).replies
-        trace.info["answer"] = {"id": self.data.id, "mode": self.data.source.mode, "replies": replies}
+        conversation = await self.catch_up(trace)
+        answer: dict[str, Any] = {
+            "id": self.data.id,
+            "mode": self.data.source.mode,
+            "replies": conversation.replies,
+        }
+        if conversation.aliases:
+            answer["aliases"] = conversation.aliases
+        trace.info["answer"] = answer
 
     @vf.reward
     async def outcome(self, trace: Trace) -> dict[str, float]:

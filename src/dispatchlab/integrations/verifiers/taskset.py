@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import Any, Self
 
@@ -9,7 +10,8 @@ import verifiers.v1 as vf
 from pydantic import Field, model_validator
 from verifiers.v1.harnesses.null import NullHarnessConfig
 
-from dispatchlab.envs import get_environment
+from dispatchlab.envs import Prompt, get_environment
+from dispatchlab.envs.base import PromptStyle
 from dispatchlab.envs.formats import Split
 from dispatchlab.envs.loop import Conversation
 from dispatchlab.errors import InputError
@@ -27,6 +29,8 @@ class DispatchConfig(vf.TasksetConfig):
     """shipment, pack_route, courier, or one that another package registers."""
     mode: str | None = None
     """One of the environment's ways to play."""
+    prompt: PromptStyle = "full"
+    """Or terse, for a model that was trained on that."""
     tier: str | None = Field(default=None, coerce_numbers_to_str=True)
     """By default the first."""
     tasks: str | None = None
@@ -75,7 +79,7 @@ class DispatchTaskset(vf.Taskset[DispatchTask, DispatchConfig]):  # type: ignore
             if (notice := problem.environment.notice(problem.task)) and notice not in told:
                 told.add(notice)
                 print(notice, file=sys.stderr)  # Verifiers' dashboard would hide a log line
-            opening = Conversation(problem).messages
+            opening = Conversation(replace(problem, prompt=Prompt(style=self.config.prompt))).messages
             rules = [message["content"] for message in opening if message["role"] == "system"]
             prompt = [message for message in opening if message["role"] != "system"]
             data = {"id": problem.task.id, "system_prompt": "\n".join(rules) or None, "prompt": prompt}
