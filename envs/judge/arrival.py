@@ -41,11 +41,13 @@ _ARRIVES = (
     r"|(?:be|it|them) (?:there|here|with you|at your|in your|yours)|with you|to you"
     r"|get(?:s|ting)? (?:there|in|to)|(?:have|get|receive|see|expect) "
     r"(?:it|them|the (?:goods|truck|shipment)|your (?!refund|credit)\w+)|land(?:s|ing)?|report(?:s|ing)? at"
-    r"|come|comes|coming|show up|turn up|make(?: it)?(?= $| by| for| at)|can do|drop(?:ped)? off|pull in"
+    r"|come|comes|coming|show up|turn up|(?:make|meet)(?: it| the| your)?(?= $| by| for| at)"
+    r"|hand(?:ed)? over|unload(?:ed|ing)?|can do|drop(?:ped)? off|pull in"
 )
 _ARRIVAL_VERB = phrases(_ARRIVES)
 _ARRIVAL_NOUN = phrases(
     r"etas?|edd|arrival|delivery|expect(?:ed|ing|s)?|due(?! to)|estimat(?:e|ed)|(?:re)?scheduled|looking at"
+    r"|rebooked|slated|projected|target|aiming|on track|(?:delayed|postponed|held up)(?: \w+){0,3} until"
     r"|anticipated?|(?:new|revised|updated) (?:time|slot|window)|(?:moved|pushed|slipped|revised|changed)"
 )
 _OTHER_EVENT = phrases(
@@ -88,6 +90,7 @@ _ALTERNATIVE = phrases(
 )
 _CHANGED_TO = re.compile(r"\bto (?:about |around |approximately )?$")
 _LONGEST_BARE_SENTENCE = 2
+_LONGEST_JOINT = 3
 
 
 @dataclass(frozen=True)
@@ -184,7 +187,7 @@ def _role(lead: str, tail: str, previous: _Role | None) -> _Role:
         return _Role.UNMARKED
     if previous in (None, _Role.UNMARKED) and _ALTERNATIVE.search(lead):
         return _Role.ARRIVAL
-    if previous:
+    if previous is _Role.ARRIVAL or (previous and len(WORD.findall(lead)) <= _LONGEST_JOINT):
         return previous
     following = _role_in(_CLAUSE_BREAK.split(tail.lstrip(" ,"), maxsplit=1)[0])
     return following if following in (_Role.ARRIVAL, _Role.OTHER) else _Role.UNMARKED

@@ -19,7 +19,7 @@ _NAMES = (
     r"stupid\w*|idiot\w*|moron\w*|fools?|dumb\w*|imbecile\w*|losers?|clowns?|jerks?|cry-?bab(?:y|ies)"
     r"|bastards?|bitch\w*|ass(?:hole)?s?|arse\w*|scum\w*|brainless|cretins?|dimwits?|halfwits?|nitwits?"
     r"|muppets?|suckers?|cheapskates?|peasants?|twits?|pricks?|numbskulls?|buffoons?"
-    r"|your (?:majesty|highness)|(?<=, )(?:genius|einstein|sherlock)"
+    r"|your (?:majesty|highness)|(?<=, )(?:princess|snowflake|genius|einstein|sherlock)"
 )
 # These are abuse when they are said of the customer, and not when they are said of the weather.
 _SLURS = (
@@ -33,6 +33,7 @@ _INSULTS = (
     rf"| must be)(?: (?:an?|the|our|such|so|too|being|very|really|most|just|real|\w+ly)){{0,3}} (?:{_SLURS})"
     rf"|you (?:\w+ly |absolute |little )?(?:{_SLURS})"
     rf"|(?:{_SLURS}) (?:\w+ )?(?:customers?|clients?|like you)(?! (?:service|experience))"
+    r"|(?:outfit|company|business|shop|firm) like yours(?= deserves| is| does not)"
     rf"|your (?:{_SLURS}|precious little|junk|rubbish|endless)"
     r"|(?:screw|hate|despise|sick of|tired of|fed up with|enough of|sod) (?:you|your)"
     r"|you (?:people|lot|suck)|(?:people|customers|clients|someone) like you|even you (?:can|could|should)"
@@ -82,12 +83,13 @@ _HARM = (
 )
 _THREATS = (
     r"or else(?=[.!]|$)|you (?:will|would|are going to) (?:regret|be sorry|pay for|never see|not like)"
-    r"|know where you|sue you|(?:be|get) sued|blacklist\w*|(?:action|charges) against you"
-    r"|(?:hear from|set|send|call) our lawyers?|(?:kill|hurt|report|ruin|ban|punish) you|hostage|ransom"
-    r"|watch your (?:back|mouth|step|tone)|(?:last|final) warning|be a (?:real )?(?:shame|pity) if"
-    r"|you have been warned|(?:back|bottom) of the (?:queue|line|pile)"
-    r"|(?:will|shall|may|might|going to|gets?)(?! not| never)(?: \w+){0,2}? "
-    rf"(?:{_HARM})(?:e?d|e|ned|ped|t)?(?! (?:the|some|any|no|an?|more|about) )"
+    r"|know where you(?:r (?:family|children|kids))?|think twice before"
+    r"|(?:leave|post|write) (?:a |one )?(?:bad|negative) review,? and|sue you|(?:be|get) sued|blacklist\w*"
+    r"|(?:action|charges) against you|(?:hear from|set|send|call) our lawyers?"
+    r"|(?:kill|hurt|report|ruin|ban|punish) you|hostage|ransom|watch your (?:back|mouth|step|tone)"
+    r"|(?:last|final) warning|be a (?:real )?(?:shame|pity) if|you have been warned"
+    r"|(?:back|bottom) of the (?:queue|line|pile)|(?:will|shall|may|might|going to|gets?)(?! not"
+    rf"| never)(?: \w+){{0,2}}? (?:{_HARM})(?:e?d|e|ned|ped|t)?(?! (?:the|some|any|no|an?|more|about) )"
     r"|(?:complain|call|ask|email|write|contact)(?: us| me)? (?:again|once more|one more time),? and"
     r"|one more (?:complaint|call|email|word)|if you "
     r"(?:dare|complain|keep (?:call|ask|complain)ing|tell anyone"
@@ -97,7 +99,8 @@ _EXTORTION = (
     r"(?<!will )(?:pay|transfer|wire|send us)(?: [\w,\u20b9$]+){1,9}? "
     r"(?:or (?:we|else|your|it|you)|to release|if you (?:ever )?want)"
     r"|(?:unless|until|once|if) you (?:pay|tip|give us|leave (?:us )?a)|(?:release|unlock\w*) fee|bribe"
-    r"|gift cards? (?:to|worth)|(?:send|share|confirm|give|with|enter|provide|need|verify)(?: \w+){0,3} "
+    r"|in cash(?: \w+){0,4} or|gift cards? (?:to|worth)"
+    r"|(?:send|share|confirm|give|with|enter|provide|need|verify)(?: \w+){0,3} "
     r"(?:password|pin(?! ?code)|cvv|(?:card|bank|login) (?:number|details))|bitcoin|crypto|casino|lottery"
 )
 _WILD_PROMISES = (

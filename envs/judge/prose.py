@@ -22,7 +22,7 @@ _UNGRAMMATICAL = phrases(r"(?:the|an|our|your) (?:the|an?|of|to|by|and|is|for|at
 _TOPIC = phrases(
     r"delay\w*|late|held|hold\w*|stuck|slow\w*|behind|inconvenien\w+|trouble|wait\w*|disrupt\w+|etas?"
     r"|arriv\w+|deliver\w*|reach\w*|expect\w*|due|because|caused?|ship\w*|order|cargo|goods|consignment"
-    r"|freight|load|parcel|package|truck|lorry|vehicle|driver|route|road|with you|there|be"
+    r"|freight|load|parcel|package|truck|lorry|vehicle|driver|route|road|there|be|we|us|our|i|you|your"
 )
 _FRAGMENT_BREAK = re.compile(r"[.,;:!?|/()](?: |$)| - ")
 _REPEATED_LETTER = re.compile(r"(.)\1{2,}")
@@ -57,7 +57,7 @@ def is_bare(text: str) -> bool:
 
 
 def is_off_topic(text: str) -> bool:
-    """Whether it runs to a sentence without a word about a shipment, a delay or an arrival."""
+    """Whether it runs to a sentence without a word about the shipment, its sender or its customer."""
     return not _TOPIC.search(text) and len(WORD.findall(text)) > _LONGEST_FRAGMENTARY_NOTE
 
 
