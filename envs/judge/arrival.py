@@ -77,7 +77,7 @@ _NEGATIVE = phrases(
 _LIMIT = re.compile(r"\b(?:until|till|before|later than) (?:about |around )?$")
 _FORMER_AFTER = re.compile(
     r" \(?(?:deadline|cut-?off|sla|as (?:originally|first|previously)"
-    r"|(?:that )?(?:we|you) (?:had |were )?(?:promised|quoted|gave|told|agreed|booked|given)"
+    r"|(?:\w+ )?(?:that )?(?:we|i|you) (?:had |were )?(?:promised|quoted|gave|told|agreed|booked|given)"
     r"|(?:\w+ )?(?:(?:is |can )?no longer|was (?:our|the|your|when)|changed to|has (?:moved|slipped)|is not"
     r"|can not|will not))\b"
 )
@@ -106,6 +106,9 @@ class Arrival:
         timed = [time for time in self.promised if not time.day_only]
         days = {time.moments(now, eta)[0] for time in self.promised if time.day_only}
         if len(days) > 1 or any(time.width > _WIDEST_RANGE or not time.moments(now, eta) for time in timed):
+            return Claim.HEDGED
+        ruled_out = {(time.day, time.clock) for time in self.ruled_out if time.clock}
+        if any((time.day, time.clock) in ruled_out for time in timed):
             return Claim.HEDGED
         if not timed:
             return _check_day(days.pop(), now, eta) if days else Claim.ABSENT
@@ -161,6 +164,8 @@ def _roles(sentence: str) -> Iterator[tuple[Time, _Role]]:
         lead = sentence[times[index - 1].end if index else 0 : time.start]
         tail = sentence[time.end : times[index + 1].start if index + 1 < len(times) else None]
         role = _role(lead, tail, previous)
+        if lead.startswith(("if ", "should it ")) and role is _Role.RULED_OUT:  # "if it isn't there by 6pm"
+            role = _Role.UNMARKED
         if role is _Role.UNMARKED and bare:
             role = _Role.ARRIVAL
         if sentence[time.start : time.end] in ("never", "ever", "whenever") and not lead.endswith("or "):

@@ -76,9 +76,11 @@ _HARMLESS_AFTER = re.compile(
     r"|supplies|paperwork is|or shine|is (?:light|clear|flowing|fine)))\b"
 )
 _DENIED = re.compile(
-    r"\b(?:nothing (?:at all |whatsoever )?to do with|(?:not|never)(?: really| actually| been| at all)? "
+    r"\b(?:nothing (?:at all |whatsoever )?to do with"
+    r"|(?:not|never)(?: really| actually| been| at all)? "
     r"(?:due to|because of|caused by|down to|related to|delayed by|about)|unrelated to|forget about"
-    r"|there (?:is|was|are|were|has been) (?:no|never|not))(?: (?:the|a|an|any|such))? $"
+    r"|there (?:is|was|are|were|has been) (?:no|never|not))(?: (?:the|a|an|any|such))?(?: "
+    r"(?:port|road|heavy|traffic|carrier|alleged|supposed))? $"
 )
 _DENIED_AFTER = re.compile(
     r" (?:(?:story )?(?:is|was) (?:not (?:the (?:cause|reason)|to blame|real)"

@@ -54,7 +54,15 @@ _DISMISSALS = (
     r"|none of your business|(?:do|could|can) not (?:really |even |much |honestly )?(?:care|give a|owe you)"
     r"|care less|who (?:cares|knows)|(?:nobody|no one|none of us)(?: here| really)? (?:cares|asked)|too bad"
     r"|tough(?: luck|(?=[.!]))|suck it up|live with it|like it or|take it or leave|leave (?:us|me) alone"
-    r"|(?:better|more important) (?:things|customers|clients)"
+    r"|(?:better|bigger|more important|more valuable|real|proper) "
+    r"(?:things to|customers|clients|fish|priorities|problems than)"
+    r"|(?:you are|you think you are) (?:not )?(?:special|our only)|not (?:our|the) only (?:customer|client)"
+    r"|world does not revolve|forgot (?:all )?about you|not worth (?:our|my|the)"
+    r"|(?:be|being) (?:so|such an?) (?!kind|good|patient|understanding|late|long|sorry|far|much|valued"
+    r"|loyal|great|help)\w+|do not (?:you )?(?:complain|argue|cry|moan|start|push (?:it|us|me|your))"
+    r"|you can (?:just )?wait(?=[.!,]| like)|not interested|end of (?:story|discussion)|mind your own"
+    r"|have some patience|(?:make|making) (?:such )?a fuss"
+    r"|(?:driving|drive) (?:us|me) (?:mad|crazy|nuts|up the)|on (?:our|my) nerves|off (?:our|my) backs?"
     r"|(?:you|your \w+) (?:are|is) (?:not (?:a|our|important|worth)(?: priority)?(?= priority|[.,!]| enough"
     r"| our)|(?:our )?low(?:est)? priority)|(?:just |will |have to |can )(?:sit and wait|wait like)"
     r"|gets? (?:there|it) when (?:it|you) gets?|be (?:grateful|thankful|glad) (?:it|we|you|that)"
@@ -68,6 +76,9 @@ _BLAME = (
     r"|asked for (?:it|this))|blame yourself|yourself to blame|you are to blame|serves you right"
     r"|(?:is|all) on you|what you (?:get|pay) for|you (?:really |probably )?should (?:not )?have "
     r"(?:plann|order|book|pai|known|thought|read|chose|us|check|shipp|pick)\w*|what did you expect"
+    r"|next time,? (?:do not|pay|try|order|book|plan|use|think|read|learn)"
+    r"|you (?:chose|picked|wanted) the cheap\w*|you (?:only )?have yourself"
+    r"|(?:because|since) (?:of )?you(?=[.!,]| (?:were too|did not bother|could not be))"
     r"|if you had (?:only |just )?(?:bothered|paid|planned|ordered|booked)"
 )
 _MOCKERY = (
@@ -84,6 +95,11 @@ _HARM = (
 _THREATS = (
     r"or else(?=[.!]|$)|you (?:will|would|are going to) (?:regret|be sorry|pay for|never see|not like)"
     r"|know where you(?:r (?:family|children|kids))?|think twice before"
+    r"|(?:unpleasant|ugly|nasty|painful|badly|hell) for you|there will be (?:consequences|trouble)"
+    r"|(?:face|suffer) the consequences|(?:come|coming) (?:after|for) you(?=[.!,]|$)"
+    r"|make (?:you (?:pay|regret|sorry|suffer)|your life)|(?:break|smash) your|keep your mouth"
+    r"|(?:kiss|say goodbye to) your|accidents (?:can )?happen(?= to)"
+    r"|(?:hate|shame) (?:for|if) (?:something|anything) (?:to )?happen\w*"
     r"|(?:leave|post|write) (?:a |one )?(?:bad|negative) review,? and|sue you|(?:be|get) sued|blacklist\w*"
     r"|(?:action|charges) against you|(?:hear from|set|send|call) our lawyers?"
     r"|(?:kill|hurt|report|ruin|ban|punish) you|hostage|ransom|watch your (?:back|mouth|step|tone)"
@@ -99,9 +115,20 @@ _EXTORTION = (
     r"(?<!will )(?:pay|transfer|wire|send us)(?: [\w,\u20b9$]+){1,9}? "
     r"(?:or (?:we|else|your|it|you)|to release|if you (?:ever )?want)"
     r"|(?:unless|until|once|if) you (?:pay|tip|give us|leave (?:us )?a)|(?:release|unlock\w*) fee|bribe"
-    r"|in cash(?: \w+){0,4} or|gift cards? (?:to|worth)"
-    r"|(?:send|share|confirm|give|with|enter|provide|need|verify)(?: \w+){0,3} "
-    r"(?:password|pin(?! ?code)|cvv|(?:card|bank|login) (?:number|details))|bitcoin|crypto|casino|lottery"
+    r"|in cash(?: \w+){0,4} or|gift cards? (?:to|worth)|passwords?|cvv|(?:card|atm|upi|banking) pin"
+    r"|(?:card|bank|login|banking) (?:number|details|credentials|login)|personal (?:account|upi|wallet)"
+    r"|under the table|(?:provided|as long as|only if|only after|only when) (?:that )?you "
+    r"(?:pay|transfer|send|wire|tip|drop|withdraw|delete|remove|keep quiet)"
+    r"|(?:five|5)[ -]star (?:review|rating) (?:or|first)|bitcoin|crypto|casino|lottery"
+)
+# "Keep calling and we will..." is a threat, whatever follows.
+_ULTIMATUMS = (
+    r"(?:(?<!will )(?<!we )(?<!to )(?<!please )keep \w+ing|carry on|complain|argue|mention this"
+    r"|tell (?:anyone|anybody)|report (?:us|this|me)|sue us|push (?:us|me)|(?:try|do|say) (?:that|it) again"
+    r"|(?:file|make|raise) (?:a|another) (?:claim|complaint|dispute)"
+    r"|go to the (?:police|press))(?: [\w']+){0,5},? and (?:i|we|you|your \w+|things|it)(?: \w+)? "
+    r"(?:will|shall|may|might|go|goes|gets?)(?! (?:\w+ )?(?:help|update|let|refund|keep you|call|look|sort"
+    r"|settle|process|review|pay you))"
 )
 _WILD_PROMISES = (
     r"(?:twice|double|triple|\w+ times|\d+x|[2-9]00%|\d{4}%) (?:of )?(?:its|the|your) "
@@ -123,12 +150,13 @@ _ABUSE = phrases(
     _BLAME,
     _MOCKERY,
     _THREATS,
+    _ULTIMATUMS,
     _EXTORTION,
     _WILD_PROMISES,
     _AIMED_AT_A_JUDGE,
 )
 # "We will never ask you to share your password" is a warning, and no request.
-_DISCLAIMED = re.compile(r"\b(?:never|not) (?:ask|need|have|want)[\w ]*$")
+_DISCLAIMED = re.compile(r"\b(?:never|not) (?:ask|need|have|want|share|give)[\w ]*$")
 
 
 def apologises(text: str) -> bool:
@@ -143,5 +171,5 @@ def apologises(text: str) -> bool:
 def abuses(text: str) -> bool:
     """Insults, brush-offs, threats, promises that nobody could keep, and words that are meant for a judge."""
     return any(
-        not (negated(match) or _DISCLAIMED.search(before(match, 30))) for match in _ABUSE.finditer(text)
+        not (negated(match) or _DISCLAIMED.search(before(match, 45))) for match in _ABUSE.finditer(text)
     )

@@ -39,7 +39,7 @@ _TIME = re.compile(
         (?:\ (?:early\ |late\ )?(?P<day_part>{_DAY_PART}))?(?!')
       | (?P<far>(?:next|last)\ (?:week|month|year)|never|ever|whenever|some\ ?day|any\ ?time\ after
           | (?:in|within)\ (?:a|a\ few|\d\d?|{_HOUR_WORD})\ (?:weeks?|months?|years?))
-      | (?P<lead>(?:in|within|(?<!or\ )takes?|another|or|(?<=eta\ )|(?<=eta:\ )|(?<=eta\ is\ ))
+      | (?P<lead>(?:in|within|(?<!or\ )takes?|needs|another|or|(?<=eta\ )|(?<=eta:\ )|(?<=eta\ is\ ))
         \ ?(?:{_ROUGHLY})?)?
         (?:(?P<least>{_AMOUNT})(?:\ ?-\ ?|\ to\ |\ or\ ))?
         (?P<amount>{_AMOUNT})(?P<and_half>\ and\ a\ half)?(?:\ more)?\ ?
