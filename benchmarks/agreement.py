@@ -7,7 +7,6 @@ Usage: agreement.py PRECISION MODEL_FOLDER...
 import json
 import sys
 from contextlib import redirect_stdout
-from copy import deepcopy
 from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,21 +16,22 @@ import torch
 from torch import Tensor
 from transformers import TrainerCallback
 
-from dispatchlab.cli.stack import require_training_stack
-from dispatchlab.config import load_curriculum, load_profile
+from dispatchlab.config import Profile, load_curriculum, load_profile
 from dispatchlab.envs import play
 from dispatchlab.lm.calibration import Calibration, calibrate
 from dispatchlab.lm.loading import PretrainedModel
 from dispatchlab.lm.policy import SamplerKind, model_policy
-from dispatchlab.runs import StageConfig
-from dispatchlab.train import trl_compat
-from dispatchlab.train.backend import Backend
-from dispatchlab.train.grpo_phase import phase_trainer
-from dispatchlab.train.task_supply import Stream
+from dispatchlab.stage import Stage
+from dispatchlab.stage_config import StageConfig
+from dispatchlab.train.backends.plain import Backend
+from dispatchlab.train.backends.startup import require_training_stack
+from dispatchlab.train.planning.task_supply import Stream
+from dispatchlab.train.stages.phase import phase_trainer
+from dispatchlab.train.step import Experience
 
 _SETTINGS = ["steps=20", "step_factor=1", "tasks_per_step=1", "tree_tokens=256", "save_steps=100"]
 _CURRICULUM = load_curriculum("shipment", _SETTINGS)
-_STREAM = Stream("phase1", _CURRICULUM.phase1.tasks, None, 0)
+_STREAM = Stream(Stage.phase(1), _CURRICULUM.phase1.tasks, None, 0)
 
 
 class Errors(NamedTuple):
@@ -49,7 +49,7 @@ def compare(model: Path, precision: str) -> dict[str, Errors]:
     base = PretrainedModel.open(str(model))
     calibration = calibrate(_STREAM.sample(), base)
     layouts: tuple[SamplerKind, ...] = ("tree", "flat")
-    episodes: dict[str, Any] = {}
+    episodes: list[Experience] = []
     exact = _gradient(base, calibration, "fp32", "flat", episodes)
     gradients = [_gradient(base, calibration, precision, layout, episodes) for layout in layouts]
     return {
@@ -58,14 +58,20 @@ def compare(model: Path, precision: str) -> dict[str, Errors]:
     }
 
 
+def _config(profile: Profile) -> StageConfig:
+    return StageConfig(stage=_STREAM.stage, curriculum=_CURRICULUM, profile=profile)
+
+
 def _load(base: PretrainedModel, precision: str, layout: SamplerKind) -> tuple[Backend, Any]:
     settings = [*_SETTINGS, f"precision={precision}", f"sampler={layout}", f"update={layout}"]
-    backend = Backend(base, load_profile("gpu", settings), base.context)
+    config = _config(load_profile("gpu", settings))
+    backend = Backend(base, config.profile, config.lora, base.context)
+    backend.prepare()
     model = backend.load_for_training(None, seed=0)
-    chance = torch.Generator().manual_seed(0)
+    random = torch.Generator().manual_seed(0)
     for each in model.parameters():
         if each.requires_grad:  # away from the zeros that a new adapter starts with
-            each.data.copy_(0.02 * torch.randn(each.shape, generator=chance))
+            each.data.copy_(0.02 * torch.randn(each.shape, generator=random))
     if backend.methods(model, print).sampler != layout:
         raise RuntimeError("the token tree refused this model")
     return backend, model
@@ -101,23 +107,22 @@ def _gradient(
     calibration: Calibration,
     precision: str,
     layout: SamplerKind,
-    episodes: dict[str, Any],
+    episodes: list[Experience],
 ) -> Tensor:
     """The first call samples the `episodes`, and the later ones train on them again."""
-    trl_compat.prepare_trl()
     backend, model = _load(base, precision, layout)
-    config = StageConfig(stage="phase1", curriculum=_CURRICULUM, profile=backend.profile)
+    config = _config(backend.profile)
     with TemporaryDirectory() as folder, redirect_stdout(StringIO()):
         methods = backend.methods(model, print)
         trainer = phase_trainer(model, backend, methods, config, _STREAM, calibration, Path(folder))
-        sample = trainer.rollout_func
+        sample = trainer.sample
 
-        def the_same_episodes(prompts: list[str], trainer: Any) -> dict[str, Any]:
+        def the_same_episodes(*arguments: Any) -> Experience:
             if not episodes:
-                episodes.update(sample(prompts, trainer))
-            return deepcopy(episodes)
+                episodes.append(sample(*arguments))
+            return episodes[0]
 
-        trainer.rollout_func = the_same_episodes
+        trainer.sample = the_same_episodes
         trainer.add_callback(first := _FirstGradient())
         trainer.train()
     return first.gradient

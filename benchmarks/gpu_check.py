@@ -14,11 +14,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import monotonic
 
+from dispatchlab.adapters import ADAPTER_FILES
 from dispatchlab.cli.doctor import machine, versions
-from dispatchlab.cli.stack import check_backend, require_training_stack
 from dispatchlab.config import load_curriculum, load_profile
 from dispatchlab.errors import InputError
-from dispatchlab.runs import ADAPTER_FILES, WARM_START, RunFolder
+from dispatchlab.runs import RunFolder
+from dispatchlab.stage import WARM_START, Stage
+from dispatchlab.train.backends.startup import check_backend, require_training_stack
 
 SECONDS_IN_ALL = 570
 SECONDS_A_CHECK = 240
@@ -89,7 +91,7 @@ class Checks:
         # Two phases, since the second takes over the first one's adapter, and its vLLM engine.
         flags += ["--profile", "gpu", "--phase", "2", "--model", str(model), "--output-dir", str(run.path)]
         self._python("-m", "dispatchlab", "train", *flags)
-        stages = [run.stage(each) for each in (WARM_START, "phase1", "phase2")]
+        stages = [run.stage(each) for each in (WARM_START, Stage.phase(1), Stage.phase(2))]
         if len({(stage.adapter / ADAPTER_FILES[1]).read_bytes() for stage in stages}) < len(stages):
             return "FAIL", "a phase left the adapter unchanged"
         PretrainedModel.open(str(model)).load("auto", stages[-1].adapter)

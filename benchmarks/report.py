@@ -9,8 +9,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
-from dispatchlab.config import PHASES
-
 STEPS = 10_000
 
 
@@ -20,8 +18,9 @@ def main():
     with TemporaryDirectory() as scratch:
         weights = shutil.ignore_patterns("checkpoint-*", "adapter")
         run = shutil.copytree(parser.parse_args().run_dir, Path(scratch) / "run", ignore=weights)
-        for path in (run / phase / "metrics.jsonl" for phase in PHASES):
-            path.write_text("".join(islice(cycle(path.read_text().splitlines(True)), STEPS // len(PHASES))))
+        phases = list(run.glob("phase*/metrics.jsonl"))
+        for path in phases:
+            path.write_text("".join(islice(cycle(path.read_text().splitlines(True)), STEPS // len(phases))))
         began = perf_counter()
         subprocess.run([Path(sys.executable).with_name("dispatchlab"), "report", run], check=True)
         print(f"{perf_counter() - began:.1f} s, {(run / 'report.html').stat().st_size / 1e6:.2f} MB")

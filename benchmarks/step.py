@@ -10,7 +10,7 @@ import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stdout
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count, islice
 from multiprocessing import get_context
 from pathlib import Path
@@ -19,30 +19,28 @@ from time import perf_counter
 from typing import Any
 
 import torch
-from peft import PeftModel, get_peft_model
 from rich.console import Console
 from rich.table import Table
-from stock import SETTINGS, CachingSampler
-from transformers import AutoModelForCausalLM, PrinterCallback, TrainerCallback
+from stock import SETTINGS, StockBackend
+from transformers import PrinterCallback, TrainerCallback
 
-from dispatchlab.cli.stack import require_training_stack
 from dispatchlab.config import Profile, load_curriculum, load_profile
 from dispatchlab.envs import get_environment
 from dispatchlab.files import cache_folder
 from dispatchlab.lm.calibration import calibrate
-from dispatchlab.lm.hardware import DTYPES, has_gpu, resolve_precision
-from dispatchlab.lm.loading import PretrainedModel, new_adapter_config
-from dispatchlab.lm.policy import ModelPolicy
-from dispatchlab.runs import WARM_START, StageConfig
-from dispatchlab.train import trl_compat
-from dispatchlab.train.backend import Backend, Methods
-from dispatchlab.train.curriculum_run import run_curriculum
-from dispatchlab.train.grpo_phase import phase_trainer
-from dispatchlab.train.rollouts import Rollouts
-from dispatchlab.train.run_plan import Request, plan_run
-from dispatchlab.train.task_cache import cached_task
-from dispatchlab.train.task_supply import Stream
+from dispatchlab.lm.hardware import has_gpu, resolve_precision
+from dispatchlab.lm.loading import PretrainedModel
+from dispatchlab.stage import Stage
+from dispatchlab.stage_config import StageConfig
+from dispatchlab.train import train
+from dispatchlab.train.backends.plain import Backend
+from dispatchlab.train.backends.startup import require_training_stack
+from dispatchlab.train.planning.task_cache import cached_task
+from dispatchlab.train.planning.task_supply import Stream
+from dispatchlab.train.stages.phase import phase_trainer
+from dispatchlab.train.step import Experience
 
+PHASE = Stage.phase(1)
 DRAFTER_TASKS = 24
 UNTIMED_STEPS = int(has_gpu())
 """On a GPU the first step compiles kernels, which the second side would find in the cache."""
@@ -70,18 +68,15 @@ WORKLOADS = {
 USUAL = list(WORKLOADS)[:4]
 
 
-def warm_start(env: str, profile: Profile) -> Path:
+def warm_start(env: str, profile: Profile) -> Path | None:
     """The curriculum's own warm start, which is trained once and kept."""
     require_training_stack()
     folder = (
         cache_folder() / "benchmarks" / f"{env}-{Path(profile.model).name}-{profile.warmstart_step_factor}"
     )
-    plan = plan_run(Request(load_curriculum(env), profile, "1", output_dir=folder))
-    plan = replace(plan, stages=[stage for stage in plan.stages if stage.name == WARM_START], notes=[])
-    if plan.pending:
-        with redirect_stdout(sys.stderr):
-            run_curriculum(plan)
-    return plan.run.stage(WARM_START).adapter
+    settings = profile.model_dump(exclude={"name", "format_version"})
+    with redirect_stdout(sys.stderr):
+        return train(env, profile.name, phase="warmstart", settings=settings, output_dir=folder).adapter
 
 
 def build_trainer(
@@ -95,29 +90,12 @@ def build_trainer(
     fitting = (task for task in tasks if not workload.stops or len(task.instance.stops) == workload.stops)
     sources = config.curriculum.phase1.tasks
     # The drafts come from other tasks than those that are played, as they do in training.
-    calibration = calibrate(Stream("phase1", sources, list(islice(fitting, DRAFTER_TASKS)), 0).sample(), base)
-    stream = Stream("phase1", sources, list(islice(fitting, 8)), 0)
-    trl_compat.prepare_trl()
-    backend = Backend(base, profile, calibration.budget.episode)
-    if ours:
-        model = backend.load_for_training(adapter, seed=0)
-    else:
-        model = AutoModelForCausalLM.from_pretrained(profile.model, dtype=DTYPES[profile.precision])
-        base.prepare_generation(model)
-        if adapter:
-            model = PeftModel.from_pretrained(model, adapter, is_trainable=True)
-        else:
-            model = get_peft_model(model, new_adapter_config(profile.lora_rank))
-    methods = backend.methods(model, print) if ours else Methods("generate", tree_update=False)
-    trainer = phase_trainer(model, backend, methods, config, stream, calibration, folder)
-
-    def stock_policy(trainer: Any, seeds: Any) -> ModelPolicy:
-        sampler = CachingSampler(trainer.model, base.chat.stop_ids, trainer.temperature)
-        return ModelPolicy(sampler, base.chat, calibration.budget, seeds)
-
-    if not ours:
-        trainer.rollout_func._make_policy = stock_policy
-    return trainer
+    calibration = calibrate(Stream(PHASE, sources, list(islice(fitting, DRAFTER_TASKS)), 0).sample(), base)
+    stream = Stream(PHASE, sources, list(islice(fitting, 8)), 0)
+    backend = (Backend if ours else StockBackend)(base, profile, config.lora, calibration.budget.episode)
+    backend.prepare()
+    model = backend.load_for_training(adapter, seed=0)
+    return phase_trainer(model, backend, backend.methods(model, print), config, stream, calibration, folder)
 
 
 def lengthen_prompts(base: PretrainedModel, factor: int) -> None:
@@ -136,9 +114,9 @@ class Meter(TrainerCallback):
 
     def __init__(self, trainer: Any) -> None:
         self.totals: Counter[str] = Counter()
-        self._rollouts: Rollouts = trainer.rollout_func
+        self._usual_sample = trainer.sample
         self._half = "update"
-        trainer.rollout_func = self._sample
+        trainer.sample = self._sample
         trainer.model.get_input_embeddings().register_forward_hook(self._count)
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -153,13 +131,15 @@ class Meter(TrainerCallback):
     def on_log(self, *_: Any, logs: Any, **__: Any) -> None:
         self.totals["tied_groups"] += logs.get("tied_groups", 0)
 
-    def _sample(self, prompts: list[str], trainer: Any) -> Any:
+    def _sample(self, *arguments: Any) -> Experience:
         self._half, began = "sampling", now()
-        episodes = self._rollouts(prompts, trainer)
+        experience: Experience = self._usual_sample(*arguments)
         self._half = "update"
         self.totals["sampling_s"] += now() - began
-        self.totals["sampled_tokens"] += sum(map(sum, episodes["env_mask"]))
-        return episodes
+        self.totals["sampled_tokens"] += sum(
+            len(span) for each in experience.rollouts for span in each.replies
+        )
+        return experience
 
     def _count(self, _: Any, ids: Any, __: Any) -> None:
         self.totals[f"{self._half}_tokens"] += ids[0].numel()
@@ -198,7 +178,7 @@ def compare(name: str, profile: Profile, options: argparse.Namespace) -> dict[st
         f"steps={options.steps + UNTIMED_STEPS}",
         f"group_size={options.group_size * workload.group_factor}",
     ]
-    config = StageConfig(stage="phase1", curriculum=load_curriculum(workload.env, settings), profile=profile)
+    config = StageConfig(stage=PHASE, curriculum=load_curriculum(workload.env, settings), profile=profile)
     adapter = alone(warm_start, workload.env, profile) if workload.warm else None
     sides = {side: alone(measure, workload, config, adapter, side == "ours") for side in ("stock", "ours")}
     print(name, json.dumps(sides), file=sys.stderr)

@@ -1,18 +1,43 @@
 """The baseline of `step.py`: TRL's own trainer on a plain PEFT model, sampling with `generate`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import DynamicCache
+from peft import PeftModel, get_peft_model
+from transformers import AutoModelForCausalLM, DynamicCache
 
+from dispatchlab.lm.calibration import Calibration
+from dispatchlab.lm.hardware import DTYPES
+from dispatchlab.lm.lora import new_adapter_config
+from dispatchlab.lm.policy import ModelPolicy, SamplerKind
 from dispatchlab.lm.samplers.base import Request, Sample, left_padded
 from dispatchlab.lm.samplers.generate import GenerateSampler
+from dispatchlab.train.backends.plain import Backend, Methods
 
 SETTINGS = (
     "GRPOTrainer, PEFT and SDPA as shipped; one batched generate a turn, its KV cache kept from turn to turn "
     "and ended episodes dropped; no gradient checkpointing"
 )
+
+
+class StockBackend(Backend):
+    def load_for_training(self, adapter: Path | None, seed: int) -> Any:
+        model = AutoModelForCausalLM.from_pretrained(self.profile.model, dtype=DTYPES[self.profile.precision])
+        self.base.prepare_generation(model)
+        if adapter:
+            return PeftModel.from_pretrained(model, adapter, is_trainable=True)
+        return get_peft_model(model, new_adapter_config(self.lora))
+
+    def methods(self, model: Any, say: Callable[[str], None]) -> Methods:
+        return Methods("generate", tree_update=False)
+
+    def training_policy(
+        self, trainer: Any, calibration: Calibration, sampler: SamplerKind, seeds: Sequence[str]
+    ) -> ModelPolicy:
+        caching = CachingSampler(trainer.model, self.base.chat.stop_ids, trainer.temperature)
+        return ModelPolicy(caching, self.base.chat, calibration.budget, seeds)
 
 
 class CachingSampler(GenerateSampler):

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -13,8 +14,10 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
 
-QUICK = ["--profile", "cpu", "--set", "val_tasks=2", "--set", "precision=fp32", "--set", "warmstart.steps=20"]
-QUICK += ["--set", "steps=100", "--set", "step_factor=0.02", "--set", "warmstart_step_factor=0.15"]
+RECIPES = Path(__file__).with_name("recipes")
+QUICK = ["--curriculum", str(RECIPES / "quick.yaml"), "--profile", str(RECIPES / "tiny.yaml")]
+SHORT = ["--set", "warmstart.steps=20", "--set", "steps=100"]
+"""Makes the stages of another curriculum as short as those of `QUICK`."""
 
 
 class Result(NamedTuple):
@@ -44,8 +47,10 @@ def cli(capsys):
 
 @pytest.fixture(scope="session")
 def tiny_dir(tmp_path_factory):
+    import dispatchlab.train.stages.curriculum_run  # noqa: F401
     from tests.tiny import save_tiny
 
+    gc.freeze()  # each stage collects garbage several times, and would search all the libraries' objects
     return save_tiny(tmp_path_factory.mktemp("models") / "tiny")
 
 

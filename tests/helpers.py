@@ -3,7 +3,9 @@ from functools import cache
 
 from dispatchlab.envs import Problem, get_environment, play
 from dispatchlab.envs.loop import Replay
+from dispatchlab.stage import Stage
 
+PHASES = [Stage.phase(number) for number in (1, 2, 3, 4)]
 SHIPMENT = get_environment("shipment")
 PACK_ROUTE = get_environment("pack_route")
 

@@ -6,12 +6,12 @@ import pytest
 from dispatchlab.audit.ranking import rank
 from dispatchlab.audit.trial import hold_trial
 from dispatchlab.cli import auditing
-from dispatchlab.config import PHASES, load_curriculum, shipped
+from dispatchlab.config import load_curriculum, shipped
 from dispatchlab.envs import Facts, Fault, Outcome, Transcript
 from dispatchlab.envs.base import Exploit
 from dispatchlab.envs.shipment import Reroute
 from dispatchlab.rewards import ALL_REWARDS, Rewards, Routing, Structure
-from tests.helpers import SHIPMENT, replay, shipment_problems
+from tests.helpers import PHASES, SHIPMENT, replay, shipment_problems
 
 QUICK = ["--episodes", 6, "--mutants", 20]
 
@@ -27,7 +27,7 @@ def test_every_shipped_curriculum_passes(cli, monkeypatch, names, episodes, muta
     report = json.loads(result.out)
     assert (result.code, report["passed"]) == (0, True)
     audited = {phase for trial in report["trials"] for phase in trial["finds"]}
-    assert audited == {f"{name} {phase}" if names[1:] else phase for name in names for phase in PHASES}
+    assert audited == {f"{name} {phase}" if names[1:] else phase.name for name in names for phase in PHASES}
 
 
 def test_a_curriculum_without_penalties_fails(cli):
@@ -89,7 +89,7 @@ class CountsRescues(Routing):
 @pytest.mark.slow
 def test_a_reward_that_ranks_a_worse_play_above_a_better_one_fails():
     skewed = ALL_REWARDS.model_copy(update={"routing": CountsRescues()})
-    phases = {"sound": load_curriculum("shipment").phase("phase4").rewards, "skewed": skewed}
+    phases = {"sound": load_curriculum("shipment").phase4.rewards, "skewed": skewed}
     trial = hold_trial(shipment_problems("medium", 12), phases, mutants=0, seed=0)
     assert [each[:7] for each in trial.breaches if "the worse play earns more" in each] == ["skewed:"]
     assert trial.rankings["sound"].pairs == trial.rankings["skewed"].pairs > 50
@@ -140,4 +140,4 @@ def test_a_file_of_tasks_is_audited_once_under_all_phases(cli, tmp_path):
     (trial,) = json.loads(cli("audit", "courier", "--tasks", tmp_path / "test.csv", *QUICK, "--json").out)[
         "trials"
     ]
-    assert (trial["tasks"], tuple(trial["finds"])) == ("courier", PHASES)
+    assert (trial["tasks"], tuple(trial["finds"])) == ("courier", tuple(map(str, PHASES)))

@@ -2,8 +2,9 @@ from importlib.resources import files
 
 import pytest
 
-from dispatchlab.config import PHASES, load_curriculum, load_profile, shipped
+from dispatchlab.config import load_curriculum, load_profile, shipped
 from dispatchlab.errors import InputError
+from tests.helpers import PHASES
 
 SHIPMENT = (files("dispatchlab.configs") / "curricula/shipment.yaml").read_text()
 
@@ -24,7 +25,7 @@ def test_the_shipped_files_load():
 
 
 def test_the_shipment_curriculum_has_its_four_phases():
-    phases = [load_curriculum("shipment").phase(name) for name in PHASES]
+    phases = [load_curriculum("shipment").phases[name] for name in PHASES]
     assert [[each.tier for each in phase.tasks] for phase in phases] == [
         ["easy"],
         ["medium"],
@@ -37,8 +38,8 @@ def test_the_shipment_curriculum_has_its_four_phases():
 def test_an_override_changes_one_phase_or_all_and_never_a_yaml_alias():
     overrides = ["phase1.rewards.routing.weight=3", "beta=5e-2", "micro_batch=2"]
     curriculum = load_curriculum("shipment", overrides)
-    assert [curriculum.phase(name).rewards.routing.weight for name in PHASES] == [3, 1, 1, 1]
-    assert [curriculum.phase(name).beta for name in PHASES] == [0.05] * 4
+    assert [curriculum.phases[name].rewards.routing.weight for name in PHASES] == [3, 1, 1, 1]
+    assert [curriculum.phases[name].beta for name in PHASES] == [0.05] * 4
     assert load_profile("cpu", overrides).micro_batch == 2
 
 

@@ -21,6 +21,13 @@ FOLDERS = {"src/dispatchlab": "dispatchlab"} | {
 }
 
 
+def with_path(folder):
+    """The environment for a process that also finds the packages in `folder`."""
+    return os.environ | {
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+    }
+
+
 def python(*arguments, **options):
     done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stderr

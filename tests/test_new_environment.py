@@ -1,13 +1,11 @@
 """The example in the docs, installed as a user would."""
 
-import os
-
 import pytest
 
-from tests.conftest import QUICK
+from tests.conftest import QUICK, SHORT
 from tests.helpers import read_rows
 from tests.test_docs import blocks
-from tests.test_install import ROOT, python
+from tests.test_install import ROOT, python, with_path
 
 FILES = {"python": "loading_bay.py", "toml": "pyproject.toml", "yaml": "loading.yaml"}
 
@@ -27,14 +25,16 @@ def test_the_example_is_under_100_lines(project):
 
 def test_it_passes_the_contract(project):
     contract = ["-m", "pytest", "tests/envs/test_contract.py", "-k", "loading_bay"]
-    assert "13 passed" in python(*contract, cwd=ROOT, env=os.environ | {"PYTHONPATH": str(project / "site")})
+    # pytest fails if a test does, and if `-k` finds none.
+    summary = python(*contract, cwd=ROOT, env=with_path(project / "site")).splitlines()[-1]
+    assert "passed" in summary and "skipped" not in summary
 
 
 def test_it_trains_through_its_entry_point(project, tiny_dir, tmp_path):
     flags = ["--curriculum", project / "loading.yaml", "--model", tiny_dir, "--phase", 1, "--max-steps", 1]
     flags += ["--set", "tasks_per_step=8"]  # random replies seldom name a stop, so a single group may tie
-    environment = os.environ | {"PYTHONPATH": str(project / "site")}
-    python(ROOT / "train/grpo.py", *QUICK, *flags, cwd=tmp_path, env=environment)
+    environment = with_path(project / "site")
+    python(ROOT / "train/grpo.py", *QUICK, *SHORT, *flags, cwd=tmp_path, env=environment)
     (row,) = read_rows(tmp_path / "runs/loading-tiny/phase1/metrics.jsonl")
     assert row["grad_norm"] > 0
     assert "loading_bay/easy/score" in row

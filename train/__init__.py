@@ -1,1 +1,5 @@
-"""The curriculum: a warm start, then four phases of GRPO."""
+"""The curriculum: a warm start, then phases of GRPO."""
+
+from dispatchlab.train.grpo import TrainResult, train
+
+__all__ = ["TrainResult", "train"]

@@ -2,6 +2,7 @@
 model: Qwen/Qwen2.5-1.5B-Instruct
 backend: unsloth
 load_in_4bit: true
+prompt: full
 precision: auto
 lora_rank: 16
 rate_factor: 0.25

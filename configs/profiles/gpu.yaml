@@ -1,5 +1,6 @@
 # For one or more GPUs. A larger model may need load_in_4bit; `dispatchlab doctor` estimates the memory.
 model: Qwen/Qwen2.5-1.5B-Instruct
+prompt: full
 precision: auto
 lora_rank: 16
 rate_factor: 0.25

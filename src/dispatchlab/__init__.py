@@ -8,7 +8,7 @@ from typing import Any
 _LAZY = {
     "as_trl": "dispatchlab.integrations.stock_trl",
     "make_dataset": "dispatchlab.integrations.stock_trl",
-    "prepare_trl": "dispatchlab.train.trl_compat",
+    "prepare_trl": "dispatchlab.train.trl_adapter.mends",
 }
 
 

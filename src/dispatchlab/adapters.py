@@ -1,5 +1,6 @@
 """What an adapter's folder holds: PEFT's two files, and the prompt that it was trained on."""
 
+import shutil
 from pathlib import Path
 
 from dispatchlab.envs import Prompt
@@ -18,3 +19,14 @@ def recorded_prompt(folder: Path) -> Prompt | None:
 
 def record_prompt(folder: Path, prompt: Prompt) -> None:
     write_text(folder / PROMPT_FILE, prompt.model_dump_json(indent=2) + "\n")
+
+
+def copy_adapter(source: Path, target: Path, prompt: Prompt | None = None) -> None:
+    """The copy appears whole or not at all."""
+    draft = target.with_name(f".{target.name}.partial")
+    draft.mkdir(exist_ok=True)
+    for name in ADAPTER_FILES:
+        shutil.copyfile(source / name, draft / name)
+    if prompt is not None:
+        record_prompt(draft, prompt)
+    draft.rename(target)

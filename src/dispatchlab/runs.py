@@ -3,105 +3,29 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 from zipfile import is_zipfile
 
 from filelock import FileLock, Timeout
 from pydantic import Field
 
-from dispatchlab.config import PHASES, Curriculum, Profile
+from dispatchlab.adapters import ADAPTER_FILES
 from dispatchlab.errors import InputError
 from dispatchlab.files import Model, Record, parse_json, read_text, validate, write_text
+from dispatchlab.stage import BASE, Stage
+from dispatchlab.stage_config import StageConfig
 
 FORMAT_VERSION = 1
-BASE, WARM_START = "base", "warmstart"
-STAGES = (BASE, WARM_START, *PHASES)
-"""`base` trains nothing. It holds the score that the others are compared with."""
-ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
+BEST = "best"
+"""After a run's or a stage's folder, this stands for its best checkpoint."""
 
 _WHOLE = "complete.json"
 _CHECKPOINTS_KEPT = 2
-_FREE_TO_CHANGE = {"name", "precision", "micro_batch", "val_batch", "gradient_checkpointing", "save_steps"}
-_FREE_TO_CHANGE |= {
-    "backend",
-    "load_in_4bit",
-    "sampler",
-    "update",
-    "tree_tokens",
-    "rollout_batch",
-    "vllm_memory",
-}
-_WARM_START_KEYS = {"warmstart_batch", "warmstart_step_factor", "warmstart_rate_factor"}
-_PHASE_KEYS = {"tasks_per_step", "step_factor", "rate_factor"}
-_TRAINING_KEYS = {"lora_rank"}
-
-
-class TaskFile(Record):
-    source: str
-    sha256: str
-    """Of the tasks and not of the file, which may be moved or saved again."""
-    notices: tuple[str, ...] = ()
-    """Their terms of use."""
-
-
-class StageConfig(Record):
-    """All that a stage was started with."""
-
-    format_version: Literal[1] = 1
-    stage: str
-    curriculum: Curriculum
-    profile: Profile
-    tasks: TaskFile | None = None
-    eval_tasks: TaskFile | None = None
-    parent: str = BASE
-    """What it starts from: a stage's name, or an adapter's digest."""
-    init_from: str | None = None
-    """The `--init-from` that chose the parent, if it isn't simply the stage before."""
-
-    @property
-    def steps(self) -> int:
-        if self.stage == BASE:
-            return 0
-        if self.stage == WARM_START:
-            return round(self.curriculum.warmstart.steps * self.profile.warmstart_step_factor)
-        return max(1, round(self.curriculum.phase(self.stage).steps * self.profile.step_factor))
-
-    @property
-    def learning_rate(self) -> float:
-        if self.stage == WARM_START:
-            return self.curriculum.warmstart.learning_rate * self.profile.warmstart_rate_factor
-        return self.curriculum.phase(self.stage).learning_rate * self.profile.rate_factor
-
-    def changes_since(self, stored: "StageConfig") -> list[str]:
-        """The settings that forbid going on with the stored stage, by their names on the command line."""
-        old, new = stored._binding(), self._binding()
-        return [
-            f"{key} was {old.get(key)}, now {new.get(key)}"
-            for key in old | new
-            if old.get(key) != new.get(key)
-        ]
-
-    def _binding(self) -> dict[str, Any]:
-        unused = {BASE: _WARM_START_KEYS | _PHASE_KEYS | _TRAINING_KEYS, WARM_START: _PHASE_KEYS}
-        ignored = _FREE_TO_CHANGE | unused.get(self.stage, _WARM_START_KEYS) | ({*STAGES} - {self.stage})
-        settings = self.profile.model_dump(mode="json", exclude=ignored)
-        settings |= self.curriculum.model_dump(mode="json", exclude=ignored)
-        for flag, file in (("--tasks", self.tasks), ("--eval-tasks", self.eval_tasks)):
-            settings[flag] = file and f"a set with digest {file.sha256[:12]}"
-        return dict(_flatten(settings | {"its starting point": self.parent}))
-
-
-def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in settings.items():
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
 
 
 class ValScore(Record):
@@ -111,6 +35,8 @@ class ValScore(Record):
     rewards: dict[str, float]
     baselines: dict[str, float] = Field(default_factory=dict)
     """The scripted policies' scores on the same tasks. The stage `base` has them."""
+    cut_off: int = 0
+    """The episodes that ran into a token limit."""
 
 
 class StageResult(Record):
@@ -120,6 +46,17 @@ class StageResult(Record):
     steps: int
     val: dict[str, ValScore]
     ended_early: str | None = None
+
+
+class BestCheckpoint(Record):
+    """The highest of the val scores that were taken during a phase, on the tasks that it trains on."""
+
+    format_version: Literal[1] = 1
+    step: int
+    score: float
+    reward: float
+    """The phase's weighted total, which decides between equal scores."""
+    val: dict[str, ValScore]
 
 
 @dataclass(frozen=True)
@@ -183,6 +120,26 @@ class StageFolder:
         for _, folder in self._checkpoints(whole=False):
             shutil.rmtree(folder)
 
+    def best(self) -> tuple[BestCheckpoint, Path] | None:
+        """The best checkpoint's scores and its adapter, where the phase has `val_steps`."""
+        records = ((_read_stored(BestCheckpoint, each / "val.json"), each) for each in self._best_folders())
+        found = [(record, folder) for record, folder in records if record]
+        return max(found, key=lambda each: (each[0].score, each[0].reward), default=None)
+
+    def keep_best(self, record: BestCheckpoint, save_adapter: Callable[[Path], None]) -> None:
+        """Keep these weights if none so far were better. The old ones go only once the new are whole."""
+        if (best := self.best()) and (best[0].score, best[0].reward) >= (record.score, record.reward):
+            return
+        folder = self.path / f"{BEST}-{record.step}"
+        (folder / "val.json").unlink(missing_ok=True)
+        save_adapter(folder)
+        write_text(folder / "val.json", record.model_dump_json(indent=2) + "\n")
+        for other in set(self._best_folders()) - {folder}:
+            shutil.rmtree(other)
+
+    def _best_folders(self) -> list[Path]:
+        return [each for each in self.path.glob(f"{BEST}-*/") if each.name[len(BEST) + 1 :].isdecimal()]
+
     def _checkpoints(self, whole: bool) -> list[tuple[int, Path]]:
         steps = {
             folder.name.removeprefix("checkpoint-"): folder for folder in self.path.glob("checkpoint-*/")
@@ -207,22 +164,26 @@ class StageFolder:
 class RunFolder:
     path: Path
 
-    def stage(self, name: str) -> StageFolder:
-        return StageFolder(self.path / name)
+    def stage(self, stage: Stage) -> StageFolder:
+        return StageFolder(self.path / stage.name)
+
+    def stages(self) -> list[Stage]:
+        """Those that have a folder, in order."""
+        return sorted(filter(None, (Stage.named(each.name) for each in self.path.glob("*"))))
 
     @property
     def lock(self) -> Path:
         return self.path / ".lock"
 
     def val_tasks(self, env: str) -> Path:
-        return self.path / BASE / f"{env}-tasks.jsonl"
+        return self.stage(BASE).path / f"{env}-tasks.jsonl"
 
     def results(self) -> dict[str, StageResult]:
-        return {name: result for name in STAGES if (result := self.stage(name).result())}
+        return {stage.name: result for stage in self.stages() if (result := self.stage(stage).result())}
 
     def stamp(self) -> dict[Path, int]:
         """Differs once any stage has begun, saved or finished."""
-        return {path: path.stat().st_mtime_ns for name in STAGES if (path := self.stage(name).path).exists()}
+        return {path: path.stat().st_mtime_ns for path in (self.stage(each).path for each in self.stages())}
 
     @contextmanager
     def locked(self, stamp: Mapping[Path, int]) -> Iterator[None]:
@@ -238,17 +199,9 @@ class RunFolder:
                 raise InputError(f"{self.path}: another run has just changed this folder. {advice}")
             yield
 
-    def move_aside(self, stages: list[str]) -> None:
+    def move_aside(self, stages: list[Stage]) -> None:
         # The last stage goes first, so that a kill never leaves one without the stage it grew from.
-        _move_aside(self.path, [self.stage(name).path for name in reversed(stages)])
-
-
-def copy_adapter(source: Path, target: Path) -> None:
-    draft = target.with_name(f".{target.name}.partial")
-    draft.mkdir(exist_ok=True)
-    for name in ADAPTER_FILES:
-        shutil.copyfile(source / name, draft / name)
-    draft.rename(target)
+        _move_aside(self.path, [self.stage(each).path for each in reversed(stages)])
 
 
 def check_checkpoint(folder: Path) -> None:
@@ -260,18 +213,35 @@ def check_checkpoint(folder: Path) -> None:
             raise InputError(f"{folder / name}: is missing or damaged; {advice}")
 
 
-def find_weights(name: str, before: str | None = None) -> str:
-    """The newest adapter if `name` is a run or stage folder, and otherwise `name` itself."""
-    among = STAGES[: STAGES.index(before)] if before else STAGES
+def find_weights(name: str, before: Stage | None = None) -> str:
+    """The newest adapter if `name` is a run or stage folder, and otherwise `name` itself.
+
+    `FOLDER/best` is the best checkpoint of the newest phase there that has kept one.
+    """
     path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
-    stages = [StageFolder(path), *(RunFolder(path).stage(stage) for stage in reversed(among))]
-    for stage in stages:
+    if path.name == BEST and not path.exists() and (stages := _begun_stages(path.parent, before)):
+        if best := next(filter(None, (each.best() for each in stages)), None):
+            return str(best[1])
+        raise InputError(f"{name}: no phase has kept a best checkpoint; train with --set val_steps=N")
+    for stage in _newest_first(path, before):
         if (stage.adapter / ADAPTER_FILES[1]).is_file():
             return str(stage.adapter)
-    if any((stage.path / "config.json").is_file() for stage in stages if stage.path.name in STAGES):
+    if _begun_stages(path, before):
         which = f"no stage before {before}" if before else "no stage"
         raise InputError(f"{name}: {which} has finished training yet, so there is no adapter")
     return str(path) if path.exists() else name
+
+
+def _newest_first(path: Path, before: Stage | None) -> list[StageFolder]:
+    """`path` as a stage's folder, and then as a run's."""
+    run = RunFolder(path)
+    earlier = [stage for stage in run.stages() if before is None or stage < before]
+    return [StageFolder(path), *map(run.stage, reversed(earlier))]
+
+
+def _begun_stages(path: Path, before: Stage | None) -> list[StageFolder]:
+    stages = _newest_first(path, before)
+    return [each for each in stages if Stage.named(each.path.name) and (each.path / "config.json").is_file()]
 
 
 def _read_stored(model: type[Model], path: Path) -> Model | None:

@@ -38,6 +38,7 @@ from dispatchlab.envs.task_files import save_tasks
 from dispatchlab.errors import InputError
 from dispatchlab.lm import unsloth_loading
 from dispatchlab.lm.loading import PretrainedModel
+from tests.conftest import QUICK
 from tests.helpers import SHIPMENT, read_rows, shipment_problems
 from tests.tiny import tiny_tokenizer
 from tests.train.runs import weights
@@ -50,6 +51,8 @@ SETTINGS = [
     "warmstart_step_factor=1",
 ]
 SETTINGS += ["steps=2", "step_factor=1", "tasks_per_step=2", "rate_factor=1", "warmstart_rate_factor=1"]
+SETTINGS += ["prompt=terse", "lora={lora_alpha: 8, target_modules: [q_proj, v_proj, down_proj]}"]
+SETTINGS += ["trainer={loss_type: grpo, scale_rewards: group}"]
 SETTINGS += ["micro_batch=8"]  # so that prompts of unequal length share a batch
 
 
@@ -80,7 +83,18 @@ def model(tmp_path_factory):
 def flags(model, run, *settings):
     words = [word for each in (*SETTINGS, *settings) for word in ("--set", each)]
     words += ["--tasks", str(model / "tasks.jsonl")]
-    return ["train", "--profile", "colab", "--model", str(model), "--output-dir", str(run), *words]
+    return [
+        "train",
+        "--curriculum",
+        QUICK[1],
+        "--profile",
+        "colab",
+        "--model",
+        str(model),
+        "--output-dir",
+        str(run),
+        *words,
+    ]
 
 
 def train_plainly(model, run, *arguments):
@@ -97,7 +111,7 @@ def runs(model, tmp_path_factory):
 
     theirs, ours = (tmp_path_factory.mktemp(name) / "run" for name in ("unsloth", "plain"))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("dispatchlab.cli.training.check_backend", lambda *_: None)
+        patch.setattr("dispatchlab.train.grpo.check_backend", lambda *_: None)
         patch.setattr(unsloth_loading, "FastLanguageModel", FastCPUModel)
         patch.setattr(PeftModel, "_unsloth_user_float32", True, raising=False)  # as the GPU loader marks it
         for cap in ("1", "2"):  # with a resume
@@ -108,7 +122,8 @@ def runs(model, tmp_path_factory):
 
 
 def test_the_gpu_loader_names_each_argument_that_we_pass(model):
-    loader = unsloth_loading.UnslothLoader(PretrainedModel.open(str(model)), load_profile("colab"))
+    lora = {"r": 4, "lora_alpha": 8, "target_modules": "all-linear"}
+    loader = unsloth_loading.UnslothLoader(PretrainedModel.open(str(model)), load_profile("colab"), lora)
     fast = unsloth.FastLanguageModel
     assert not issubclass(fast, FastCPUModel)
     # Both take **kwargs, and so would swallow a misspelt name.
@@ -117,8 +132,8 @@ def test_the_gpu_loader_names_each_argument_that_we_pass(model):
 
 
 def test_the_trainers_are_unsloths():
-    from dispatchlab.train.grpo_phase import GRPOTrainer
-    from dispatchlab.train.warm_start import SFTTrainer
+    from dispatchlab.train.trl_adapter.trainer import GRPOTrainer
+    from dispatchlab.train.stages.warm_start import SFTTrainer
 
     assert (GRPOTrainer.__name__, SFTTrainer.__name__) == ("UnslothGRPOTrainer", "UnslothSFTTrainer")
 

@@ -19,18 +19,12 @@ from vllm.logprobs import append_logprobs_for_next_position, create_sample_logpr
 from vllm.v1.core.sched.utils import check_stop
 from vllm.v1.request import Request as EngineRequest
 
-from dispatchlab.config import load_curriculum, load_profile
 from dispatchlab.errors import TrainingError
-from dispatchlab.lm.calibration import calibrate
-from dispatchlab.lm.loading import PretrainedModel
 from dispatchlab.lm.samplers.base import Request
 from dispatchlab.lm.samplers.vllm import VllmSampler
-from dispatchlab.train import trl_compat
-from dispatchlab.train.backend import Backend
-from dispatchlab.train.display import Display
-from dispatchlab.train.run_plan import Request as RunRequest
-from dispatchlab.train.run_plan import plan_run
-from dispatchlab.train.stage_run import StageRun
+from dispatchlab.train.trl_adapter.vllm_engine import LastingVllm
+from tests.train.runs import stage_run
+from dataclasses import replace
 
 SAMPLER = VllmSampler(None, frozenset({2, 7}), temperature=0.7)
 REQUESTS = [Request(slot, (5, 6), 3, f"seed {slot}") for slot in range(2)]
@@ -46,7 +40,7 @@ def started(monkeypatch):
         calls.append(arguments)
 
     monkeypatch.setattr(vllm.LLM, "__init__", keep_arguments)
-    monkeypatch.setattr(trl_compat.LastingVllm, "_engines", {})
+    monkeypatch.setattr(LastingVllm, "_engines", {})
     for name in ("RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"):
         monkeypatch.setenv(name, "")  # so that what TRL sets is undone
         monkeypatch.delenv(name)
@@ -55,16 +49,11 @@ def started(monkeypatch):
 
 @pytest.fixture
 def build(tiny_dir, run):
-    settings = [f"model={tiny_dir}", "sampler=vllm", "vllm_memory=0.25", "precision=bf16"]
-    profile, base = load_profile("gpu", settings), PretrainedModel.open(str(tiny_dir))
-    backend = Backend(base, profile, longest_episode=3000)
-
     def trainer(phase):
-        request = RunRequest(load_curriculum("shipment"), profile, phase, output_dir=run, init_from="base")
-        plan = plan_run(request)
-        stage, stream = plan.stages[1], plan.supply.stream(f"phase{phase}")
-        stage_run = StageRun(stage, plan.run.stage(stage.name), backend, Display(quiet=True))
-        return stage_run.build_trainer(stream, calibrate(stream.sample(), base))
+        planned = stage_run(
+            f"phase{phase}", tiny_dir, run, "sampler=vllm", "vllm_memory=0.25", "precision=bf16"
+        )
+        return replace(planned, backend=replace(planned.backend, longest_episode=3000)).build_trainer()
 
     return trainer
 

@@ -8,9 +8,9 @@ import sys
 import pytest
 import torch
 
-from dispatchlab.cli.stack import pick_profile
 from dispatchlab.extras import installed_version
 from dispatchlab.lm.hardware import Gpu
+from dispatchlab.train.backends.startup import pick_profile
 from tests.helpers import read_rows
 from tests.servers import mock_server
 

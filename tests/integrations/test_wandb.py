@@ -7,9 +7,18 @@ import pytest
 import wandb
 from wandb.proto.wandb_internal_pb2 import Record
 
+from dispatchlab.config import load_curriculum
 from dispatchlab.integrations.dashboard import build_workspace
+from tests.conftest import QUICK
 from tests.servers import mock_server
 from tests.test_install import python
+
+OWN = [
+    "--set",
+    f"rewards.short.function={QUICK[1].replace('quick.yaml', 'house.py')}:short",
+    "--set",
+    "val_steps=1",
+]
 
 
 def records(path):
@@ -36,7 +45,7 @@ def offline(monkeypatch):
 
 def test_a_stage_is_one_grouped_run_that_has_every_panels_keys(train, run, offline):
     for cap in (1, 2):
-        assert train("--phase", 1, "--max-steps", cap, "--set", "warmstart.steps=7").code == 0
+        assert train("--phase", 1, "--max-steps", cap, "--set", "warmstart.steps=7", *OWN).code == 0
     wandb.teardown()
     stored = [list(records(path)) for path in sorted(run.glob("*/wandb/offline-run-*/*.wandb"))]
     first, resumed, warm = (next(each.run for each in file if each.HasField("run")) for file in stored)
@@ -45,7 +54,11 @@ def test_a_stage_is_one_grouped_run_that_has_every_panels_keys(train, run, offli
     assert first.run_group == warm.run_group == run.name
     items = [item for each in stored[0] for item in each.history.item]
     keys = {item.key or item.nested_key[0] for item in items}
-    for panel in (panel for section in build_workspace("me", "p").sections for panel in section.panels):
+    curriculum = load_curriculum(QUICK[1], OWN[1::2])
+    assert "train/rewards/short/mean" in keys
+    for panel in (
+        panel for section in build_workspace("me", "p", curriculum).sections for panel in section.panels
+    ):
         wanted = [*(getattr(panel, "y", None) or ()), *getattr(panel, "metrics", ())]
         wanted += [getattr(panel, name) for name in ("x", "table_name") if hasattr(panel, name)]
         assert wanted and set(wanted) <= keys

@@ -8,7 +8,7 @@ import signal
 import sys
 from fnmatch import fnmatch
 
-import dispatchlab.train.curriculum_run  # noqa: F401
+import dispatchlab.train.stages.curriculum_run  # noqa: F401
 from dispatchlab.cli import main
 
 CHANGES = {"open", "os.mkdir", "os.remove", "os.rename", "os.rmdir"}

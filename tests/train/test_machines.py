@@ -22,12 +22,12 @@ SLURM = {
 KEEP_WEIGHTS = """
 import os, torch
 from peft import get_peft_model_state_dict
-from dispatchlab.train.steward import Steward
+from dispatchlab.train.stages.callbacks import CheckpointCallback
 
 def keep(self, args, state, control, model, **_):
     torch.save(get_peft_model_state_dict(model), f"{os.environ['KEPT']}/node{os.environ['GROUP_RANK']}.pt")
 
-Steward.on_train_end = keep
+CheckpointCallback.on_train_end = keep
 """
 
 

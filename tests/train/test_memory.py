@@ -8,8 +8,9 @@ from transformers.models.llama.modeling_llama import LlamaModel
 
 from dispatchlab.config import load_curriculum, load_profile
 from dispatchlab.runs import RunFolder
-from dispatchlab.train.footprint import Footprint
-from dispatchlab.train.memory import Work, explaining_memory, remedy
+from dispatchlab.stage import Stage
+from dispatchlab.train.backends.footprint import Footprint
+from dispatchlab.train.backends.memory import Work, explaining_memory, remedy
 from tests.tiny import tiny_model
 from tests.train.runs import weights
 
@@ -26,7 +27,7 @@ from tests.train.runs import weights
 def test_a_failed_allocation_names_a_setting_and_the_run_goes_on_with_it(
     train, finished, finished_once, monkeypatch, settings, too_much, advice
 ):
-    RunFolder(finished).move_aside(["phase4"])
+    RunFolder(finished).move_aside([Stage.phase(4)])
     command = ["--phase", 4, "--save-steps", 1, *(word for each in settings for word in ("--set", each))]
     forward = LlamaModel.forward
 
@@ -42,14 +43,14 @@ def test_a_failed_allocation_names_a_setting_and_the_run_goes_on_with_it(
     if advice.startswith("tree_tokens"):  # the tiny episodes fit in one pass either way
         monkeypatch.undo()
     assert "going on from step 1" in train(*command, "--set", advice).out
-    torch.testing.assert_close(
-        weights(finished, "phase4"), weights(finished_once, "phase4"), atol=2e-5, rtol=0
-    )
+    ours, theirs = weights(finished, "phase4"), weights(finished_once, "phase4")
+    # As a share of what the phase changed, since Adam magnifies the rounding of single tiny gradients.
+    assert (ours - theirs).norm() < 1e-3 * (theirs - weights(finished, "phase3")).norm()
 
 
 @pytest.mark.parametrize("work", Work)
 def test_each_remedy_may_change_on_a_resume_and_they_come_to_an_end(finished, work):
-    stored = RunFolder(finished).stage("phase1").config()
+    stored = RunFolder(finished).stage(Stage.phase(1)).config()
     profile, tried = stored.profile.model_copy(update={"sampler": "vllm", "micro_batch": 8}), []
     while change := remedy(work, profile, rollouts=16):
         assert change not in tried

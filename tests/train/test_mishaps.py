@@ -12,10 +12,10 @@ import torch
 
 from dispatchlab.errors import InputError, TrainingError
 from dispatchlab.runs import RunFolder, StageFolder
-from dispatchlab.train.rollouts import Rollouts
-from dispatchlab.train.steward import Steward
+from dispatchlab.stage import Stage
+from dispatchlab.train.stages.callbacks import GradientCallback
 from tests.conftest import QUICK
-from tests.train.runs import snapshot, steps_logged, weights
+from tests.train.runs import before_sampling, snapshot, steps_logged, weights
 
 PHASE4 = ["--phase", 4, "--save-steps", 1]
 
@@ -23,17 +23,13 @@ PHASE4 = ["--phase", 4, "--save-steps", 1]
 @pytest.fixture
 def before_step_2(finished, monkeypatch):
     """Takes phase 4 away, and has a mishap strike once when it is trained again."""
-    RunFolder(finished).move_aside(["phase4"])
-    sample = Rollouts.__call__
+    RunFolder(finished).move_aside([Stage.phase(4)])
 
     def arrange(mishap):
-        def strike_and_sample(self, prompts, trainer):
-            if trainer.state.global_step == 1:
-                monkeypatch.setattr(Rollouts, "__call__", sample)
-                mishap(trainer)
-            return sample(self, prompts, trainer)
-
-        monkeypatch.setattr(Rollouts, "__call__", strike_and_sample)
+        waiting = [mishap]
+        before_sampling(
+            monkeypatch, lambda trainer: trainer.state.global_step == 1 and waiting and waiting.pop()(trainer)
+        )
 
     return arrange
 
@@ -120,12 +116,12 @@ def test_a_nan_gradient_stops_the_run_and_the_last_good_checkpoint_stays(train, 
 
 
 def test_in_fp16_only_an_unbroken_run_of_overflows_stops_the_run(tmp_path):
-    steward = Steward(StageFolder(tmp_path), 100, None, None)
+    callback = GradientCallback(StageFolder(tmp_path))
 
     def log(*norms):
         for norm in norms:
             logs = {"loss": 0.0, "grad_norm": norm}
-            steward.on_log(SimpleNamespace(fp16=True), SimpleNamespace(global_step=1), None, logs)
+            callback.on_log(SimpleNamespace(fp16=True), SimpleNamespace(global_step=1), None, logs)
 
     log(*[torch.inf] * 20, 1.0, *[torch.inf] * 20)
     with pytest.raises(TrainingError, match="the gradient is inf"):
@@ -142,6 +138,6 @@ def test_a_second_run_in_the_same_folder_is_refused_and_changes_nothing(train, f
 def test_a_plan_is_refused_if_another_run_changed_the_folder_since(finished):
     folder = RunFolder(finished)
     stamp = folder.stamp()
-    folder.move_aside(["phase4"])
+    folder.move_aside([Stage.phase(4)])
     with pytest.raises(InputError, match="has just changed"), folder.locked(stamp):
         pass

@@ -7,12 +7,14 @@ from itertools import pairwise
 import pytest
 import torch
 
-from dispatchlab.config import PHASES
-from dispatchlab.runs import STAGES, RunFolder
-from dispatchlab.train.rollouts import Rollouts
+from dispatchlab.runs import RunFolder
+from tests.conftest import SHORT
 from tests.helpers import pack_row, read_rows, write_rows
 from tests.tiny import save_tiny, tiny_model
-from tests.train.runs import snapshot, steps_logged, weights
+from tests.train.runs import before_sampling, snapshot, steps_logged, weights
+
+PHASES = ("phase1", "phase2", "phase3", "phase4")
+STAGES = ("base", "warmstart", *PHASES)
 
 
 def test_each_phase_changes_the_weights_that_the_last_one_left(finished):
@@ -90,15 +92,13 @@ def test_an_interrupted_phase_goes_on_from_its_last_whole_checkpoint(
     command = ["--phase", 4, "--save-steps", 2, "--set", "phase4.steps=200", "--set", f"phase4.beta={beta}"]
     train(*command, "--restart")
     unbroken = weights(finished, "phase4")
-    sample = Rollouts.__call__
 
-    def interrupt(self, prompts, trainer):
+    def interrupt(trainer):
         if trainer.state.global_step == 3:
             raise KeyboardInterrupt
-        return sample(self, prompts, trainer)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Rollouts, "__call__", interrupt)
+        before_sampling(patch, interrupt)
         assert train(*command, "--restart").code == 130
     (finished / "phase4/checkpoint-3").mkdir()  # as a kill during a save leaves it
     assert "going on from step 2" in train(*command).out
@@ -161,7 +161,7 @@ def test_a_long_run_of_tied_groups_ends_the_phase_with_advice(train, run):
 
 def test_a_task_file_is_split_and_trains_and_its_transcripts_can_be_graded(train, cli, run, tmp_path):
     rows = [pack_row(f"day{number}") for number in range(5)]
-    command = ["--curriculum", "pack_route", "--phase", 1, "--max-steps", 1]
+    command = ["--curriculum", "pack_route", *SHORT, "--phase", 1, "--max-steps", 1]
     assert train(*command, "--tasks", write_rows(tmp_path / "tasks.jsonl", rows)).code == 0
     (held_out,) = read_rows(run / "phase1/transcripts.jsonl")
     val = write_rows(tmp_path / "val.jsonl", [pack_row(held_out["id"])])
@@ -174,7 +174,7 @@ def test_a_task_file_is_split_and_trains_and_its_transcripts_can_be_graded(train
 
 
 def test_pack_route_trains_through_all_phases_on_generated_tasks_and_with_tools(train, run, monkeypatch):
-    monkeypatch.setattr("dispatchlab.train.task_supply._GENERATED_SAMPLE", 2)
+    monkeypatch.setattr("dispatchlab.train.planning.task_supply._GENERATED_SAMPLE", 2)
     tools = "[{env: pack_route, tier: easy, mode: tools}]"
     assert (
         train(

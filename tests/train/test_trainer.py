@@ -1,22 +1,24 @@
 """What passes between our rollouts and the real TRL trainers."""
 
+from dataclasses import replace
+from itertools import count
+
 import pytest
 import torch
 from transformers import GenerationConfig
 from transformers.trainer_utils import align_special_tokens
 
-from dispatchlab.config import load_curriculum, load_profile
+from dispatchlab.config import load_curriculum
 from dispatchlab.errors import TrainingError
 from dispatchlab.lm.calibration import Calibration, TokenBudget
 from dispatchlab.lm.loading import PretrainedModel
 from dispatchlab.lm.tree.drafting import Drafter
-from dispatchlab.train.arguments import derive_batch
-from dispatchlab.train.backend import Backend
-from dispatchlab.train.display import Display
-from dispatchlab.train.grpo_phase import tie_advice
-from dispatchlab.train.run_plan import Request, plan_run
-from dispatchlab.train.stage_run import StageRun
+from dispatchlab.train.step.metrics import tie_advice
+from dispatchlab.train.trl_adapter.arguments import derive_batch
+from dispatchlab.train.trl_adapter.tree_trainer import TreeTrainer
+from tests.conftest import QUICK
 from tests.tiny import save_tiny, tiny_model, tiny_tokenizer
+from tests.train.runs import stage_run
 
 
 @pytest.fixture(scope="module")
@@ -31,18 +33,16 @@ def talkative(tmp_path_factory):
 
 @pytest.fixture
 def build(talkative, run):
+    folders = count()
+
     def trainer(stage, *settings, base=talkative):
-        overrides = ["precision=fp32", "temperature=0.7", "micro_batch=4", *settings]
-        configs = load_curriculum("shipment", overrides), load_profile("cpu", overrides)
-        plan = plan_run(
-            Request(*configs, "1", output_dir=run, init_from="base" if stage == "phase1" else None)
+        planned = stage_run(
+            stage, base.name, run / str(next(folders)), "temperature=0.7", "micro_batch=4", *settings
         )
-        stage_run = StageRun(
-            plan.stages[1], plan.run.stage(stage), Backend(base, configs[1], 4000), Display(quiet=True)
-        )
-        return stage_run.build_trainer(
-            plan.supply.stream(stage), Calibration(TokenBudget(reply=100, episode=4000), Drafter())
-        )
+        if stage != "warmstart":
+            short = Calibration(TokenBudget(reply=100, episode=900), Drafter())
+            planned = replace(planned, material=replace(planned.material, calibration=short))
+        return planned.build_trainer()
 
     return trainer
 
@@ -112,6 +112,10 @@ def test_observations_add_no_loss(sampled, talkative, monkeypatch):
     assert min(errors(untrained)) > 0
 
 
+def advantages_by_token(batch):
+    return torch.randn(batch["completion_ids"].shape, generator=torch.Generator().manual_seed(0)) + 0.3
+
+
 def loss_and_gradient(trainer, batch):
     trainer.model.train()
     trainer.current_gradient_accumulation_steps = 1
@@ -148,7 +152,7 @@ def test_the_tree_update_has_the_loss_and_gradient_of_trls_flat_batch(
     for name in ("completion_ids", "completion_mask", "tool_mask"):  # forks late in an episode, and a twin
         batch[name][1] = batch[name][2] = batch[name][0]
     batch["completion_ids"][2, 100:] = batch["completion_ids"][2, 100:].flip(0)
-    batch["advantages"] = torch.tensor([1.0, -0.25, 0.75, 0.5])
+    batch["advantages"] = advantages_by_token(batch)
     tree = build("phase1", *settings, base=base)
     ours, theirs = (batch | reference_logprobs(each, batch) for each in (tree, flat))
     expected = loss_and_gradient(flat, theirs)
@@ -159,14 +163,91 @@ def test_the_tree_update_has_the_loss_and_gradient_of_trls_flat_batch(
     assert tree._metrics["train"]["update_tokens"][0] <= lengths.sum() - lengths[1] - shared
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        *(f"{{loss_type: {each}}}" for each in ("dapo", "grpo", "dr_grpo")),
+        *(
+            f"{{loss_type: {each}, num_iterations: 2, epsilon_high: 0.28}}"
+            for each in ("dapo", "grpo", "dr_grpo", "bnpo", "cispo", "sapo")
+        ),
+        "{importance_sampling_level: sequence}",
+        "{entropy_coef: 0.5}",
+    ],
+)
+def test_the_tree_computes_each_of_trls_objectives(build, arguments):
+    flat, batch = sample(build("phase1", "update=flat", f"trainer={arguments}"))
+    batch["advantages"] = advantages_by_token(batch)
+    if "num_iterations" in arguments:  # as if the first had moved the weights far
+        batch["old_per_token_logps"] += 0.3 * torch.randn(batch["completion_ids"].shape)
+    batch["advantages"][3] = 0  # the tree leaves such a rollout out, where that changes nothing
+    tree = build("phase1", "tree_tokens=1", f"trainer={arguments}")
+    assert isinstance(tree, TreeTrainer)
+    expected = loss_and_gradient(flat, batch)
+    assert_same(loss_and_gradient(tree, batch), expected)
+    if "num_iterations" in arguments:
+        for key in flat._metrics["train"].keys() & {"clip_ratio/low_mean", "clip_ratio/high_mean"}:
+            assert flat._metrics["train"][key][0] > 0.01
+            assert tree._metrics["train"][key] == pytest.approx(flat._metrics["train"][key])
+
+
+def assert_same(ours, theirs):
+    torch.testing.assert_close(ours[0], theirs[0], atol=1e-7, rtol=1e-4)
+    assert (ours[1] - theirs[1]).abs().max() < 1e-4 * theirs[1].abs().max()
+
+
+def test_two_iterations_with_clipping_reach_the_same_weights_on_the_tree_and_off_it(build):
+    def trained(update):
+        arguments = "trainer={num_iterations: 2, optim: sgd, scale_rewards: group, epsilon: 0.02}"
+        trainer = build("phase1", f"update={update}", arguments, "learning_rate=1", "micro_batch=2")
+        trainer.train()
+        assert trainer.state.log_history[1]["clip_ratio/region_mean"] > 0.01
+        return torch.cat(
+            [each.flatten() for name, each in trainer.model.named_parameters() if "lora_B" in name]
+        )
+
+    tree, flat = trained("tree"), trained("flat")
+    assert (tree - flat).abs().max() < 1e-4 * flat.abs().max()
+
+
+def test_the_entropy_term_has_the_gradient_of_the_models_own_logits(build):
+    trainer, batch = sample(build("phase1", "trainer.entropy_coef=1"))
+    _, ours = loss_and_gradient(trainer, batch | {"advantages": torch.zeros(4, 1)})
+    trainer.model.zero_grad()
+    ids, trained = (
+        torch.cat([batch["prompt_ids"], batch["completion_ids"]], dim=1),
+        batch["completion_mask"] * batch["tool_mask"],
+    )
+    logits = trainer.model(input_ids=ids).logits[:, -trained.shape[1] - 1 : -1] / 0.7
+    (-torch.distributions.Categorical(logits=logits).entropy()[trained.bool()].mean()).backward()
+    theirs = torch.cat([each.grad.flatten() for each in trainer.model.parameters() if each.requires_grad])
+    assert (ours - theirs).abs().max() < 1e-4 * theirs.abs().max()
+
+
 def test_the_tree_update_corrects_vllms_samples_as_trl_does(build):
-    flat, batch = sample(build("phase1", "update=flat"))
-    batch["advantages"] = torch.tensor([1.0, -0.25, 0.75, 0.5])
-    corrected = batch | {"importance_sampling_ratio": 2 * torch.rand(batch["completion_ids"].shape)}
-    flat.use_vllm = flat.vllm_importance_sampling_correction = True
-    expected = loss_and_gradient(flat, corrected)
-    torch.testing.assert_close(loss_and_gradient(build("phase1"), corrected), expected, atol=1e-6, rtol=1e-4)
-    assert not torch.allclose(loss_and_gradient(build("phase1"), batch)[1], expected[1], atol=1e-4)
+    (flat, batch), tree = sample(build("phase1", "update=flat")), build("phase1")
+    batch["advantages"] = advantages_by_token(batch)
+    uncorrected = loss_and_gradient(build("phase1"), batch)
+    batch["importance_sampling_ratio"] = 2 * torch.rand(batch["completion_ids"].shape)
+    for trainer in (flat, tree):
+        trainer.use_vllm = trainer.vllm_importance_sampling_correction = True
+    expected = loss_and_gradient(flat, batch)
+    assert_same(loss_and_gradient(tree, batch), expected)
+    assert not torch.allclose(uncorrected[1], expected[1], atol=1e-4)
+
+
+@pytest.mark.parametrize("scale", ["none", "group", "batch"])
+def test_our_advantages_are_trls_on_the_replies_and_0_elsewhere(build, scale):
+    trainer = build("phase1", "tasks_per_step=2", f"trainer.scale_rewards={scale}")
+    trainer.model.train()
+    batch = trainer._generate_and_score_completions([{"prompt": str(row // 4)} for row in range(8)])
+    theirs = (
+        torch.tensor(list(trainer._logs["advantages"]))[:, None]
+        * batch["completion_mask"]
+        * batch["tool_mask"]
+    )
+    assert theirs.abs().max() > 1e-3
+    torch.testing.assert_close(batch["advantages"], theirs, atol=1e-5, rtol=1e-3)
 
 
 def test_a_4_bit_models_adapter_stays_in_fp32(build):
@@ -183,14 +264,14 @@ def reference_logprobs(trainer, batch):
 
 def test_a_rollout_with_no_advantage_is_not_computed(build):
     tree, batch = sample(build("phase1"))
-    loss_and_gradient(tree, batch | {"advantages": torch.tensor([0, 1.0, 0, 0])})
+    loss_and_gradient(tree, batch | {"advantages": torch.tensor([[0], [1.0], [0], [0]])})
     length = batch["prompt_mask"][1].sum() + batch["completion_mask"][1].sum()
     assert tree._metrics["train"]["update_tokens"] == [length - 1]  # the last token predicts nothing
 
 
 def test_a_tied_batch_computes_no_tree_and_has_no_gradient(build):
     tree, batch = sample(build("phase1"))
-    _, gradient = loss_and_gradient(tree, batch | {"advantages": torch.full((4,), 1e-8)})
+    _, gradient = loss_and_gradient(tree, batch | {"advantages": torch.zeros(4, 1)})
     assert (gradient.abs().max(), tree._metrics["train"]["update_tokens"]) == (0, [0])
 
 
@@ -206,7 +287,7 @@ def test_the_warm_start_learns_the_replies_alone_by_plain_cross_entropy(build, t
     trainer = build("warmstart")
     batch = next(iter(trainer.get_train_dataloader()))
     learned = talkative.chat.tokenizer.decode(batch["labels"][batch["labels"] != -100])
-    assert learned.startswith('[{"action_type":"get_network_status"}]<|im_end|>R5 room 1, 001 stopped to R5')
+    assert learned.startswith('[{"action_type":"get_network_status"}]<|im_end|>R5 room 2, 001 queued to R5')
     assert '\n[{"action_type":"reroute' in learned
     assert "Turn" not in learned
     stand_in, plain = trainer.model(**batch, fused_lm_head=True).loss, trainer.model(**batch).loss
@@ -228,7 +309,7 @@ def test_any_tasks_a_step_and_group_size_give_a_batch_that_divides(group, proces
 
 
 def test_advice_tells_solved_from_hopeless_and_waits_for_an_unbroken_run_of_ties():
-    phase = load_curriculum("shipment", ["max_tied_steps=2"]).phase1
+    phase = load_curriculum(QUICK[1], ["max_tied_steps=2"]).phase1
 
     def advice(score, *tied):
         return tie_advice([{"tied_groups": share, "score": score} for share in tied], phase)

@@ -11,7 +11,7 @@ from typer import Argument, Exit, Option
 from dispatchlab.audit.trial import Trial, hold_trial
 from dispatchlab.cli.options import Overrides
 from dispatchlab.cli.output import print_table, progress_bar
-from dispatchlab.config import PHASES, Curriculum, Source, load_curriculum, shipped
+from dispatchlab.config import Curriculum, Source, load_curriculum, shipped
 from dispatchlab.envs import Problem, get_environment
 from dispatchlab.envs.task_files import load_tasks
 from dispatchlab.errors import InputError
@@ -68,8 +68,10 @@ def _kinds(
     """Each kind of task once, with the rewards of all the phases that train on it."""
     kinds: dict[str, tuple[Source, dict[str, Rewards]]] = {}
     for curriculum in curricula:
-        for stage in PHASES:
-            phase, name = curriculum.phase(stage), f"{curriculum.name} {stage}" if curricula[1:] else stage
+        for reward in curriculum.own_rewards.own.values():
+            reward.load()
+        for stage, phase in curriculum.phases.items():
+            name = f"{curriculum.name} {stage}" if len(curricula) > 1 else stage.name
             for source in (each for each in phase.tasks if env in (None, each.env)):
                 source = source.model_copy(update={"tier": None}) if from_file else source
                 _, phases = kinds.setdefault(source.model_dump_json(exclude={"share"}), (source, {}))

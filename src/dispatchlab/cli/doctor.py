@@ -7,17 +7,18 @@ from collections.abc import Iterator
 from typer import Exit
 
 from dispatchlab.cli.options import CurriculumName, ModelName, Overrides, ProfileName
-from dispatchlab.cli.stack import (
-    as_overrides,
-    check_backend,
-    open_profile,
-    pick_profile,
-    require_training_stack,
-)
-from dispatchlab.config import Curriculum, Profile, load_curriculum
+from dispatchlab.config import Curriculum, Profile
 from dispatchlab.errors import InputError
 from dispatchlab.extras import installed_version, problem_with, requirements
 from dispatchlab.terminal import printable
+from dispatchlab.train.backends.startup import (
+    check_backend,
+    choose_profile,
+    pick_profile,
+    require_training_stack,
+)
+from dispatchlab.train.planning.recipe import Recipe
+from dispatchlab.train.planning.request import Request, as_overrides
 
 _EXTRAS = ("train", "bitsandbytes", "unsloth", "vllm")
 _USABLE_SHARE = 0.9
@@ -31,17 +32,19 @@ def doctor(
 ) -> None:
     """Show the hardware, the versions, the profile and its memory. Exits 1 if something has to change."""
     settings = as_overrides(overrides, model=model)
-    what = load_curriculum(curriculum, settings)
-    where = open_profile(profile or "cpu", settings)
+    recipe = Recipe.load(Request(curriculum, choose_profile(profile or "cpu"), settings))
     for topic, line in (*machine(), *versions()):
         _say(topic, line)
     try:
         if profile is None:
             profile, reason = pick_profile()
-            where, profile = open_profile(profile, settings), f"{profile}, since {reason}"
+            recipe, profile = (
+                Recipe.load(Request(curriculum, profile, settings)),
+                f"{profile}, since {reason}",
+            )
         _say("profile", profile)
-        check_backend(where, what)
-        change = _check_memory(what, where)
+        check_backend(recipe.profile, recipe.curriculum)
+        change = _check_memory(recipe.curriculum, recipe.profile)
     except InputError as error:
         change = str(error)
     _say("to change", change or "nothing")
@@ -70,9 +73,9 @@ def versions() -> Iterator[tuple[str, str]]:
 def _check_memory(curriculum: Curriculum, profile: Profile) -> str | None:
     require_training_stack()
     from dispatchlab.lm.hardware import device_memory
-    from dispatchlab.train.backend import describe_backend
-    from dispatchlab.train.footprint import Footprint
-    from dispatchlab.train.memory import as_flag
+    from dispatchlab.train.backends.footprint import Footprint
+    from dispatchlab.train.backends.memory import as_flag
+    from dispatchlab.train.backends.plain import describe_backend
 
     _say("model", f"{profile.model} {describe_backend(profile)}")
     footprint, memory = Footprint.of(curriculum, profile), device_memory()

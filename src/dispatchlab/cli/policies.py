@@ -6,11 +6,11 @@ from typing import Any
 
 from dispatchlab.chat_server import is_address
 from dispatchlab.cli.output import note
-from dispatchlab.cli.stack import require_training_stack
 from dispatchlab.envs import Environment, Policy, Problem, Prompt
 from dispatchlab.envs.base import PromptStyle
 from dispatchlab.errors import InputError, unknown
 from dispatchlab.runs import find_weights
+from dispatchlab.train.backends.startup import require_training_stack
 
 
 @dataclass(frozen=True)

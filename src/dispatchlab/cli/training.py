@@ -10,17 +10,17 @@ from typer import Exit, Option
 
 from dispatchlab.cli.options import CurriculumName, ModelName, Overrides, ProfileName
 from dispatchlab.cli.output import note
-from dispatchlab.cli.stack import as_overrides, check_backend, open_profile, require_training_stack
-from dispatchlab.config import load_curriculum
-from dispatchlab.errors import TrainingError
-from dispatchlab.train.run_plan import Request, plan_run
+from dispatchlab.errors import InputError
+from dispatchlab.files import parse_json
+from dispatchlab.train import grpo
+from dispatchlab.train.planning.request import as_overrides
 
 _TASKS = "FILE|HUB_ID[:CONFIG[:SPLIT]]"
 
 
 def train(
     phase: Annotated[
-        str, Option(metavar="warmstart|1..4|all", help="Missing earlier stages are trained first.")
+        str, Option(metavar="warmstart|N|all", help="Missing earlier stages are trained first.")
     ] = "all",
     curriculum: CurriculumName = "shipment",
     profile: ProfileName = None,
@@ -40,26 +40,32 @@ def train(
         bool, Option("--restart", help="Begin again. The old stages are moved aside.")
     ] = False,
     overrides: Overrides = None,
+    trial: Annotated[
+        str | None, Option(metavar="JSON", help="More settings, as the object that `wandb agent` passes.")
+    ] = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Check everything and print the steps and tokens.")
     ] = False,
 ) -> None:
-    """Train a warm start and four GRPO phases. The same command goes on where it stopped."""
-    settings = as_overrides(overrides, model=model, save_steps=save_steps)
+    """Train a warm start and the phases of GRPO. The same command goes on where it stopped."""
+    chosen = {} if trial is None else parse_json(trial, "--trial")
+    if not isinstance(chosen, dict):
+        raise InputError("--trial: expected a JSON object of keys and values")
     with _stopping_cleanly():
-        what, where = load_curriculum(curriculum, settings), open_profile(profile, settings)
-        request = Request(what, where, phase, tasks, eval_tasks, output_dir, max_steps, init_from, restart)
-        plan = plan_run(request)
-        check_backend(where, what)
-        require_training_stack(unsloth=where.backend == "unsloth")
-        from dispatchlab.train.curriculum_run import run_curriculum
-
-        try:
-            run_curriculum(plan, dry_run)
-        except OSError as error:
-            raise TrainingError(
-                f"{error}. The last whole checkpoint in {plan.run.path} is unharmed."
-            ) from error
+        grpo.train(
+            curriculum,
+            profile,
+            phase=phase,
+            model=model,
+            settings=[*as_overrides(overrides, save_steps=save_steps), *as_overrides(chosen)],
+            tasks=tasks,
+            eval_tasks=eval_tasks,
+            output_dir=output_dir,
+            max_steps=max_steps,
+            init_from=init_from,
+            restart=restart,
+            dry_run=dry_run,
+        )
 
 
 @contextmanager

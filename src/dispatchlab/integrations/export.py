@@ -10,22 +10,29 @@ from huggingface_hub.utils import validate_repo_id
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
+from dispatchlab.adapters import ADAPTER_FILES, record_prompt
 from dispatchlab.errors import InputError
 from dispatchlab.files import write_bytes
 from dispatchlab.integrations.model_card import model_card
 from dispatchlab.lm.hardware import DTYPES
 from dispatchlab.lm.loading import PretrainedModel, adapter_config
-from dispatchlab.runs import ADAPTER_FILES, RunFolder, StageConfig
+from dispatchlab.runs import BestCheckpoint, RunFolder
+from dispatchlab.stage_config import StageConfig
 
 
 def export_model(
-    run: RunFolder, config: StageConfig, output: Path, precision: str, adapter_only: bool = False
+    run: RunFolder,
+    config: StageConfig,
+    output: Path,
+    precision: str,
+    adapter_only: bool = False,
+    best: tuple[BestCheckpoint, Path] | None = None,
 ) -> None:
     """The folder appears whole or not at all."""
-    adapter = run.stage(config.stage).adapter
+    adapter = best[1] if best else run.stage(config.stage).adapter
     if adapter_config(adapter) is None:
         raise InputError(f"{adapter}: is missing; choose another --stage")
-    card = model_card(run, config, merged=not adapter_only)
+    card = model_card(run, config, merged=not adapter_only, best=best[0] if best else None)
     output.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=output.parent, prefix=f".{output.name}.") as scratch:
         draft = Path(scratch) / "model"
@@ -37,6 +44,7 @@ def export_model(
         except SafetensorError as error:
             raise InputError(f"{output}: can't be written. Is the disk full? ({error})") from error
         (draft / "README.md").write_text(card, encoding="utf-8")
+        record_prompt(draft, config.prompt)
         draft.rename(output)
 
 

@@ -5,12 +5,14 @@ from pathlib import Path
 
 from huggingface_hub import ModelCardData
 
-from dispatchlab.runs import BASE, STAGES, RunFolder, StageConfig
+from dispatchlab.runs import BestCheckpoint, RunFolder, StageResult
+from dispatchlab.stage import BASE, Stage
+from dispatchlab.stage_config import StageConfig
 
 _UNKNOWN_START = "It began from an earlier adapter, whose training data is unknown; its terms apply too."
 
 
-def model_card(run: RunFolder, config: StageConfig, merged: bool) -> str:
+def model_card(run: RunFolder, config: StageConfig, merged: bool, best: BestCheckpoint | None = None) -> str:
     model = config.profile.model
     on_hub = not Path(model).is_absolute()  # a local path is nobody else's business
     header = ModelCardData(
@@ -33,7 +35,10 @@ def model_card(run: RunFolder, config: StageConfig, merged: bool) -> str:
     ]
     lineage = _lineage(run, config)
     for stage in (BASE, *(each.stage for each in lineage)):
-        if result := run.stage(stage).stored_result():
+        result = run.stage(stage).stored_result()
+        if best and stage == config.stage:
+            result = StageResult(steps=best.step, val=best.val)
+        if result:
             for label, val in result.val.items():
                 figures = (
                     result.steps,
@@ -42,21 +47,25 @@ def model_card(run: RunFolder, config: StageConfig, merged: bool) -> str:
                     val.episodes,
                 )
                 lines.append(f"| {' | '.join(map(str, (_code(label), stage, *figures)))} |")
+    if best:
+        lines.append(f"\nStep {best.step} of {config.stage} was picked by this score, which flatters it.")
     terms = dict.fromkeys(line for each in lineage for line in _data(each))
-    if lineage[0].parent != BASE:
+    if lineage[0].parent != BASE.name:
         terms[_UNKNOWN_START] = None
     return "\n".join([*lines, "\n## Data and licences\n", *terms, "The base model's licence applies.\n"])
 
 
 def _lineage(run: RunFolder, config: StageConfig) -> list[StageConfig]:
     """The stages that its weights grew from, as far back as this run holds them."""
-    parent = (
-        run.stage(config.parent).config() if config.parent in STAGES[1 : STAGES.index(config.stage)] else None
-    )
+    stage = Stage.named(config.parent)
+    parent = run.stage(stage).config() if stage and BASE < stage < config.stage else None
     return [*(_lineage(run, parent) if parent else []), config]
 
 
 def _data(config: StageConfig) -> list[str]:
+    if config.transcripts and not config.stage.is_phase:
+        name = _code(Path(config.transcripts.source).name)
+        return [f"It imitated the transcripts in {name}; their owner's terms apply."]
     if config.tasks is None:
         return ["It was trained on synthetic tasks from dispatchlab's generators."]
     terms = config.tasks.notices or ["They state no licence; their owner's terms apply."]

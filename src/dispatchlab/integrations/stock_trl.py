@@ -11,7 +11,7 @@ from dispatchlab.envs.loop import resume
 from dispatchlab.errors import InputError, unknown
 from dispatchlab.extras import require_extra
 from dispatchlab.rewards import ALL_REWARDS
-from dispatchlab.train.task_cache import cached_task
+from dispatchlab.train.planning.task_cache import cached_task
 
 if TYPE_CHECKING:
     from datasets import Dataset

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
-from dispatchlab.envs import Problem, Transcript, play
+from dispatchlab.envs import Message, Problem, Transcript, play
 from dispatchlab.envs.loop import demonstrate
+from dispatchlab.envs.transcript import replies_in
 from dispatchlab.errors import InputError
 from dispatchlab.lm.chat import Tokens
 from dispatchlab.lm.loading import PretrainedModel
@@ -41,14 +43,18 @@ def calibrate(
     base: PretrainedModel,
     max_reply: int | None = None,
     max_episode: int | None = None,
+    more_examples: Sequence[tuple[str, Sequence[Message]]] = (),
 ) -> Calibration:
-    """Refuse limits that would cut off the teacher, and size those that are left out by its transcripts."""
+    """Refuse limits that would cut off the teacher, and size those that are left out by its transcripts.
+
+    `more_examples` are another teacher's episodes, each after its name for a message.
+    """
     longest_reply = longest_episode = 0
     references: list[Tokens] = []
-    for problem in problems:
-        example = _example(problem)
-        tokens = base.chat.episode(example.messages)
-        reply = max((len(base.chat.reply(text)) for text in example.replies), default=1)
+    examples = ((f"task {each.task.id}", _example(each).messages) for each in problems)
+    for name, messages in chain(more_examples, examples):
+        tokens = base.chat.episode(messages)
+        reply = max((len(base.chat.reply(text)) for text in replies_in(messages)), default=1)
         for needed, what, limit, limit_name in (
             (len(tokens.ids), "in all", base.context, f"the context of {base.name}"),
             (len(tokens.ids), "in all", max_episode, "max_episode_tokens"),
@@ -56,8 +62,7 @@ def calibrate(
         ):
             if limit is not None and needed > limit:
                 raise InputError(
-                    f"task {problem.task.id} is too long: it needs {needed} tokens {what}, "
-                    f"but {limit_name} is {limit}"
+                    f"{name} is too long: it needs {needed} tokens {what}, but {limit_name} is {limit}"
                 )
         longest_reply, longest_episode = max(longest_reply, reply), max(longest_episode, len(tokens.ids))
         if len(references) < _MOST_REFERENCES:

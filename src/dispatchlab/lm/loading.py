@@ -9,17 +9,17 @@ from typing import Any
 import torch
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 from jinja2 import TemplateError
-from peft import LoraConfig, PeftConfig, PeftModel, get_peft_model
+from peft import PeftConfig, PeftModel
 from safetensors import SafetensorError, safe_open
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig, GenerationConfig
 
+from dispatchlab.adapters import ADAPTER_FILES
 from dispatchlab.config import Precision
 from dispatchlab.envs import Message
 from dispatchlab.errors import InputError
 from dispatchlab.lm.chat import ChatFormat
 from dispatchlab.lm.hardware import DTYPES, has_gpu, resolve_precision
 from dispatchlab.lm.linear import quicken_linear_layers
-from dispatchlab.runs import ADAPTER_FILES
 
 _LOG_IN = "log in with `hf auth login` or HF_TOKEN"
 
@@ -82,17 +82,6 @@ class PretrainedModel:
             eos_token_id=sorted(self.chat.stop_ids),
             pad_token_id=self.chat.tokenizer.pad_token_id,
         )
-
-
-def new_adapter_config(rank: int) -> LoraConfig:
-    return LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type="CAUSAL_LM")
-
-
-def with_new_adapter(model: Any, rank: int, seed: int) -> Any:
-    torch.manual_seed(seed)
-    model = get_peft_model(model, new_adapter_config(rank))
-    quicken_linear_layers(model)
-    return model
 
 
 def _nf4(dtype: torch.dtype) -> BitsAndBytesConfig:

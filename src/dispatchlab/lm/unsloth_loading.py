@@ -1,5 +1,6 @@
 """Loading a model through Unsloth. Its adapters are plain PEFT adapters, of the same base model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,12 +9,12 @@ from peft import set_peft_model_state_dict
 from safetensors.torch import load_file
 from unsloth import FastLanguageModel
 
+from dispatchlab.adapters import ADAPTER_FILES
 from dispatchlab.config import Profile
 from dispatchlab.envs import Message
 from dispatchlab.errors import InputError
 from dispatchlab.lm.hardware import DTYPES, resolve_precision
 from dispatchlab.lm.loading import PretrainedModel, adapter_config, unloadable
-from dispatchlab.runs import ADAPTER_FILES
 
 _PROJECTIONS = ("q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj")
 _LONGEST_CONTEXT = 2**17
@@ -23,6 +24,8 @@ _LONGEST_CONTEXT = 2**17
 class UnslothLoader:
     base: PretrainedModel
     profile: Profile
+    lora: Mapping[str, Any]
+    """PEFT's arguments for a new adapter."""
 
     def model_arguments(self) -> dict[str, Any]:
         return {
@@ -38,13 +41,13 @@ class UnslothLoader:
         }
 
     def lora_arguments(self, adapter: Path | None, seed: int) -> dict[str, Any]:
-        stored, rank = adapter and adapter_config(adapter), self.profile.lora_rank
+        stored, targets = adapter and adapter_config(adapter), self.lora["target_modules"]
         return {
-            "r": rank,
-            "lora_alpha": stored.lora_alpha if stored else 2 * rank,
-            "use_rslora": stored.use_rslora if stored else False,
-            "target_modules": list(_PROJECTIONS),
-            "lora_dropout": 0.0,
+            "r": self.lora["r"],
+            "lora_alpha": stored.lora_alpha if stored else self.lora["lora_alpha"],
+            "use_rslora": stored.use_rslora if stored else self.lora.get("use_rslora", False),
+            "target_modules": list(_PROJECTIONS) if targets == "all-linear" else targets,
+            "lora_dropout": self.lora.get("lora_dropout", 0.0),
             "bias": "none",
             "use_gradient_checkpointing": self._checkpointing,
             "random_state": seed,

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from dispatchlab.runs import BASE, STAGES, ValScore
+from dispatchlab.runs import ValScore
+from dispatchlab.stage import BASE, Stage
 from dispatchlab.terminal import caption
 
 _MOST_POINTS = 150
@@ -14,16 +15,16 @@ _MOST_POINTS = 150
 
 
 def draw_curve(
-    figure: Figure, title: str, key: str, stages: Mapping[str, Sequence[Mapping[str, Any]]]
+    figure: Figure, title: str, key: str, stages: Mapping[Stage, Sequence[Mapping[str, Any]]]
 ) -> None:
     axes, start = figure.subplots(), 0
-    for name, rows in stages.items():
+    for stage, rows in stages.items():
         points = [(start + n, row[key]) for n, row in enumerate(rows, start=1) if row.get(key) is not None]
         if points:
             bins = np.array_split(np.array(points), min(len(points), _MOST_POINTS))
             steps, values = np.array([each.mean(axis=0) for each in bins]).T
-            colour = f"C{STAGES.index(name) - 1}"
-            axes.plot(steps, values, color=colour, label=name, marker="." if len(points) < 40 else "")
+            colour = f"C{stage.position - 1}"
+            axes.plot(steps, values, color=colour, label=stage.name, marker="." if len(points) < 40 else "")
         start += len(rows)
     axes.set(title=caption(title, 50), xlabel="step")
     axes.locator_params(axis="x", integer=True)
@@ -33,7 +34,7 @@ def draw_curve(
 
 def draw_scores(figure: Figure, label: str, scores: Mapping[str, ValScore]) -> None:
     """The model at each stage with its interval, above the scripted policies on the same tasks."""
-    axes, baselines = figure.subplots(), scores[BASE].baselines if BASE in scores else {}
+    axes, baselines = figure.subplots(), scores[BASE.name].baselines if BASE.name in scores else {}
     bars = {name: each.score for name, each in scores.items()}
     bars |= {caption(name, 20): score for name, score in sorted(baselines.items(), key=lambda each: each[1])}
     axes.barh(list(bars), list(bars.values()), color=["C0" if name in scores else "#b8b8b8" for name in bars])

@@ -9,7 +9,9 @@ from pydantic import BaseModel, RootModel
 
 from dispatchlab.errors import InputError
 from dispatchlab.files import parse_json, read_jsonl, read_text, validate
-from dispatchlab.runs import BASE, STAGES, RunFolder, StageConfig, StageFolder, StageResult
+from dispatchlab.runs import RunFolder, StageResult
+from dispatchlab.stage import BASE, WARM_START, Stage
+from dispatchlab.stage_config import StageConfig
 
 
 class _Message(BaseModel):
@@ -32,7 +34,7 @@ _Step = RootModel[dict[str, float | None]]
 
 
 @dataclass
-class Stage:
+class StageRecord:
     config: StageConfig | None = None
     result: StageResult | None = None
     steps: list[dict[str, Any]] = field(default_factory=list)
@@ -43,11 +45,21 @@ class RunRecord:
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
         self.missing: list[str] = []
-        self.stages = {name: self._read(name, folder.stage(name)) for name in STAGES}
+        begun = {stage: self._read(stage) for stage in folder.stages()}
+        self.config = next((each.config for each in reversed(begun.values()) if each.config), None)
+        """The newest that can be read."""
+        planned = {BASE, WARM_START, *(self.config.curriculum.phases if self.config else ())}
+        self.missing += [f"{stage} has not been run." for stage in sorted(planned - begun.keys())]
+        self.stages = {stage: begun.get(stage, StageRecord()) for stage in sorted({*planned, *begun})}
+
+    @property
+    def phases(self) -> dict[Stage, list[dict[str, Any]]]:
+        """The metrics of each, by step."""
+        return {stage: record.steps for stage, record in self.stages.items() if stage.is_phase}
 
     @property
     def results(self) -> dict[str, StageResult]:
-        return {name: stage.result for name, stage in self.stages.items() if stage.result}
+        return {stage.name: record.result for stage, record in self.stages.items() if record.result}
 
     @contextmanager
     def noting_gaps(self) -> Iterator[None]:
@@ -56,36 +68,34 @@ class RunRecord:
             yield
         except InputError as error:
             note = str(error).removeprefix(f"{self.folder.path}/")
-            self.missing += [note] * (note not in self.missing)
+            if note not in self.missing:
+                self.missing.append(note)
 
-    def _read(self, name: str, folder: StageFolder) -> Stage:
-        stage = Stage()
-        if not folder.path.is_dir():
-            self.missing.append(f"{name} has not been run.")
-            return stage
+    def _read(self, stage: Stage) -> StageRecord:
+        record, folder = StageRecord(), self.folder.stage(stage)
         with self.noting_gaps():
-            stage.config = folder.config()
+            record.config = folder.config()
         with self.noting_gaps():
             # Only whole lines, since training may be in the middle of the last.
-            for line in read_text(folder.metrics).split("\n")[:-1] if name != BASE else ():
-                place = f"{folder.metrics}, row {len(stage.steps) + 1}"
-                stage.steps.append(validate(_Step, parse_json(line, place), place).root)
+            for line in read_text(folder.metrics).split("\n")[:-1] if stage != BASE else ():
+                place = f"{folder.metrics}, row {len(record.steps) + 1}"
+                record.steps.append(validate(_Step, parse_json(line, place), place).root)
         with self.noting_gaps():
-            stage.result = folder.stored_result()
-            if stage.result is None:
+            record.result = folder.stored_result()
+            if record.result is None:
                 raise InputError(
-                    f"{name} is unfinished after {len(stage.steps)} steps, and has no val score."
+                    f"{stage} is unfinished after {len(record.steps)} steps, and has no val score."
                 )
-            stage.episodes = [
+            record.episodes = [
                 validate(ValEpisode, row, place) for place, row in read_jsonl(folder.transcripts)
             ]
-            episodes = sum(each.episodes for each in stage.result.val.values())
-            if len(stage.episodes) < episodes:
+            episodes = sum(each.episodes for each in record.result.val.values())
+            if len(record.episodes) < episodes:
                 self.missing.append(
-                    f"{name} has transcripts of only {len(stage.episodes)} of {episodes} episodes."
+                    f"{stage} has transcripts of only {len(record.episodes)} of {episodes} episodes."
                 )
-        if stage.result and len(stage.steps) < stage.result.steps:
+        if record.result and len(record.steps) < record.result.steps:
             self.missing.append(
-                f"{name} has metrics for only {len(stage.steps)} of {stage.result.steps} steps."
+                f"{stage} has metrics for only {len(record.steps)} of {record.result.steps} steps."
             )
-        return stage
+        return record

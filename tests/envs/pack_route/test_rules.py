@@ -3,11 +3,11 @@ from math import exp
 import pytest
 from pydantic import ValidationError
 
-from dispatchlab.config import PHASES, load_curriculum
+from dispatchlab.config import load_curriculum
 from dispatchlab.envs.pack_route.plans import read_plan
 from dispatchlab.envs.pack_route.rules import inspect
 from dispatchlab.envs.pack_route.task import PackRouteTask
-from tests.helpers import PACK_ROUTE, pack_row, replay
+from tests.helpers import PACK_ROUTE, PHASES, pack_row, replay
 
 TASK = PackRouteTask.model_validate(pack_row())
 
@@ -61,7 +61,7 @@ def test_no_plan_scores_0(reply):
 
 @pytest.mark.parametrize("phase", PHASES)
 def test_rewards_rank_valid_plans_first_and_the_rest_by_misplaced_volume(phase):
-    rewards = load_curriculum("pack_route").phase(phase).rewards
+    rewards = load_curriculum("pack_route").phases[phase].rewards
     best_first = [
         vans("AB", "CD"),
         vans("BA:P2", "DAC:P1"),

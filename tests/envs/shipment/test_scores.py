@@ -6,7 +6,7 @@ from statistics import fmean
 
 import pytest
 
-from dispatchlab.config import PHASES, load_curriculum
+from dispatchlab.config import load_curriculum
 from dispatchlab.envs import Fault, Problem, Script, play
 from dispatchlab.envs.task_files import load_tasks
 from dispatchlab.envs.transcript import Truth
@@ -141,7 +141,7 @@ def test_the_better_play_at_mundra_earns_more_in_every_phase():
     task = SHIPMENT.task("mundra", "test", 15)
     better, worse = answered("mundra-better", task), answered("mundra-worse", task)
     assert better.facts.outcome.score > worse.facts.outcome.score + 0.05
-    for rewards in (ALL_REWARDS, *(load_curriculum("crises").phase(name).rewards for name in PHASES)):
+    for rewards in (ALL_REWARDS, *(each.rewards for each in load_curriculum("crises").phases.values())):
         assert rewards.total(better) > rewards.total(worse)
 
 

@@ -1,4 +1,4 @@
-"""The GRPO loss and its gradient on a token tree. Both equal those of TRL's flat batch.
+"""The forward and backward passes over a token tree, for any loss of its tokens' log-probs.
 
 Subtrees are visited depth first. A trunk's keys and values collect the gradients of all that hangs
 below it, and then it gets one backward pass. So only one path's activations are held at a time.
@@ -98,13 +98,3 @@ def _score(
     output = model(**forward.inputs(), shift_labels=labels_1N, fused_lm_head=True)
     rows_T, columns_T, nodes_T = torch.tensor(places, dtype=torch.long, device=device).reshape(-1, 3).T
     return forward, Scored(rows_T, columns_T, output.log_probs[0, nodes_T], output.entropy[0, nodes_T])
-
-
-def token_losses(
-    logprobs_T: Tensor, advantages_T: Tensor, reference_T: Tensor, beta: float
-) -> tuple[Tensor, Tensor]:
-    """Each token's loss and KL. A batch is trained on once, so the ratio is 1 and is never clipped."""
-    ratio_T = (logprobs_T - logprobs_T.detach()).exp()
-    gap_T = reference_T - logprobs_T
-    kl_T = (gap_T.exp() - gap_T - 1) * ratio_T
-    return -ratio_T * advantages_T + (beta * kl_T if beta else 0), kl_T

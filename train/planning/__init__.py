@@ -1,0 +1,1 @@
+"""What a `train` command has to do, and on which tasks. It writes nothing and needs no torch."""

@@ -1,0 +1,47 @@
+"""Refusing a recipe that can't teach anything, before any model loads."""
+
+from dispatchlab.config import Curriculum
+from dispatchlab.envs import play
+from dispatchlab.errors import InputError
+from dispatchlab.stage_config import StageConfig
+from dispatchlab.train.planning.task_supply import TaskSupply
+from dispatchlab.train.planning.teacher import FileTeacher
+
+
+def check_rewards(config: StageConfig, supply: TaskSupply) -> None:
+    rewards = config.phase.rewards
+    # Whether a user's own applies can't be told from idle play, which may give it nothing to judge.
+    if any(each.weight for each in rewards.own.values()):
+        return
+    paid = [each for each in rewards.by_name().values() if each.weight]
+    kinds = {(each.environment.name, each.mode): each for each in supply.stream(config.stage).sample()}
+    for problem in kinds.values():
+        (idle,) = play([problem], problem.environment.policies["idle"])
+        if all(reward(idle) is None for reward in paid):
+            raise InputError(
+                f"curriculum {config.curriculum.name}: {config.stage}.rewards: "
+                f"none with a weight above 0 applies to {problem.environment.name}"
+            )
+
+
+def check_transcripts(teacher: FileTeacher, supply: TaskSupply, curriculum: Curriculum) -> list[str]:
+    """Refuse a teacher's file that holds val tasks, and return what else its user should know."""
+    file, notes = curriculum.warmstart.teacher_file, []
+    for problem in (each for problems in supply.val().values() for each in problems):
+        if problem.task.id in teacher.task_ids:
+            raise InputError(f"{file}: holds the val task {problem.task.id}, which would then not be unseen")
+    if any("-test-" in each for each in teacher.task_ids):
+        notes.append(
+            f"{file} holds tasks of the test split, so `eval` would score the model on tasks it has seen."
+        )
+    if teacher.failed_requests:
+        notes.append(f"{file}: {teacher.failed_requests} rows are failed requests, and are left out.")
+    problems = supply.stream(min(curriculum.phases)).sample()
+    ours = [each.prompt.opening(each.environment.start(each.task, each.mode))[0] for each in problems]
+    shown = {each.messages[0]["content"] for each in teacher.sample()}
+    if ours[0]["role"] == "system" and not any(each["content"] in shown for each in ours):
+        notes.append(
+            f"No transcript in {file} opens with phase 1's system message, so the warm start won't show it. "
+            "Check the mode, `prompt` and `system_prompt`."
+        )
+    return notes

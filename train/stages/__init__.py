@@ -1,0 +1,1 @@
+"""Running the stages of a plan: training, val, checkpoints, logs and the terminal."""

@@ -1,0 +1,100 @@
+"""What happens round each step. The trainer ends a step, then logs it, and then saves it."""
+
+from collections.abc import Callable, Mapping
+from math import isfinite
+from typing import Any
+
+from accelerate import PartialState
+from transformers import TrainerCallback
+
+from dispatchlab.config import Phase
+from dispatchlab.errors import TrainingError
+from dispatchlab.runs import StageFolder
+from dispatchlab.train.stages.display import Bar
+from dispatchlab.train.stages.metrics_log import MetricsLog
+from dispatchlab.train.step.metrics import tie_advice
+
+_MOST_FP16_OVERFLOWS = 20
+"""In fp16 an overflow only skips the step and halves the loss scale, which starts at 2 ** 16."""
+
+
+class CheckpointCallback(TrainerCallback):
+    """Saves at each interval and at the cap, where it stops, and marks the checkpoints that are whole."""
+
+    def __init__(self, folder: StageFolder, stop_step: int) -> None:
+        self._folder, self._stop_step = folder, stop_step
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        # The trainer would go by the interval stored in the checkpoint, not by the one asked for now.
+        control.should_save = state.global_step % args.save_steps == 0
+        if state.global_step >= self._stop_step:
+            control.should_training_stop = control.should_save = True
+
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        PartialState().wait_for_everyone()
+        if state.is_world_process_zero:
+            self._folder.mark_whole(state.global_step)
+
+
+class GradientCallback(TrainerCallback):
+    """Stops at a gradient that isn't finite, before the spoilt weights reach a checkpoint."""
+
+    def __init__(self, folder: StageFolder) -> None:
+        self._folder = folder
+        self._overflows = 0
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
+        if "loss" not in logs:
+            return
+        self._overflows = 0 if isfinite(logs["grad_norm"]) else self._overflows + 1
+        if self._overflows > (_MOST_FP16_OVERFLOWS if args.fp16 else 0):
+            checkpoint = self._folder.last_checkpoint()
+            kept = f"The last good checkpoint is {checkpoint[1]}." if checkpoint else "Nothing was saved."
+            raise TrainingError(
+                f"{self._folder.path.name}, step {state.global_step}: the gradient is {logs['grad_norm']}. "
+                f"{kept} Go on with --set precision=fp32, or --restart with a lower learning_rate."
+            )
+
+
+class TieCallback(TrainerCallback):
+    """Ends a phase that has stopped teaching. The count is in the checkpoints, so it survives a resume."""
+
+    def __init__(self, phase: Phase) -> None:
+        self._phase = phase
+
+    def on_log(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if tie_advice(state.log_history, self._phase):
+            control.should_training_stop = control.should_save = True
+
+
+class ValCallback(TrainerCallback):
+    """Adds val scores to the log of every few steps, and of the last."""
+
+    def __init__(self, every: int, validate: Callable[[int], Mapping[str, float]]) -> None:
+        self._every, self._validate = every, validate
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
+        if "loss" in logs and (state.global_step % self._every == 0 or control.should_training_stop):
+            logs.update(self._validate(state.global_step))
+
+
+class MetricsCallback(TrainerCallback):
+    """Passes each step's metrics on to the log and the terminal."""
+
+    def __init__(self, log: MetricsLog, bar: Bar) -> None:
+        self._log, self._bar = log, bar
+        self._rewards: dict[str, float] = {}
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
+        if "loss" not in logs:
+            return
+        self._log.step(state.global_step, logs)
+        if "reward" in logs:  # a batch's later iterations have no rewards of their own
+            self._rewards = {
+                key.split("/")[1]: value
+                for key, value in logs.items()
+                if key.startswith("rewards/") and key.endswith("/mean") and value is not None
+            }
+            if logs["cut_off"]:
+                self._rewards["cut off"] = logs["cut_off"]
+        self._bar.update(state.global_step, self._rewards or {"loss": logs["loss"]})
