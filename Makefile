@@ -1,14 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 LEAVE_OUT := $(shell nvidia-smi -L >/dev/null 2>&1 || echo '/^unsloth/d')
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: train test test-backends test-verifiers gpu-check lint install
+.PHONY: train test test-all test-backends test-verifiers gpu-check lint install
 
 train: .venv/installed
 	$(BIN)/dispatchlab train $(ARGS)
 
 test: .venv/installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-all: .venv/installed-dev
+	$(PYTEST) $(ARGS)
 
 # Unsloth rewrites TRL when it is imported, so each back end has a process and an environment of its own.
 test-backends: export OMP_NUM_THREADS = 1

@@ -63,7 +63,7 @@ def test_the_wheel_trains_outside_the_checkout(wheel, tiny_dir, tmp_path):
         "-c", script, "train", *QUICK, "--model", tiny_dir, "--phase", 1, "--max-steps", 1, cwd=tmp_path
     )
     assert out.startswith(str(tmp_path))
-    assert (tmp_path / "runs/shipment-tiny/phase1/adapter/adapter_model.safetensors").is_file()
+    assert (tmp_path / "runs/quick-tiny/phase1/adapter/adapter_model.safetensors").is_file()
 
 
 def test_accelerate_launches_phase_2_from_nothing(tiny_dir, tmp_path):
@@ -122,4 +122,4 @@ def test_no_file_in_train_shadows_a_library():
     """That folder comes first on the path when `train/grpo.py` runs."""
     from importlib.util import find_spec
 
-    assert [path.stem for path in (ROOT / "train").glob("[!_]*.py") if find_spec(path.stem)] == []
+    assert [path.stem for path in (ROOT / "train").glob("[!_]*") if find_spec(path.stem)] == []

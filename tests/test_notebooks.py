@@ -7,6 +7,8 @@ import papermill
 import pytest
 
 from tests.conftest import QUICK
+from tests.helpers import read_rows
+from tests.test_docs import blocks
 from tests.train.runs import steps_logged
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
@@ -39,11 +41,21 @@ def test_the_tour_draws_and_scores_each_environment(execute):
     assert sum("'plan_grade': 1.0}" in each["text/plain"] for each in shown) == 3
 
 
-def test_a_reward_of_ones_own_trains_in_stock_trl(execute, tiny_dir, run):
-    outputs = execute("own_reward.ipynb", MODEL=str(tiny_dir), STEPS=2, OUTPUT=str(run))
-    assert "rewards/brevity/mean" in outputs[-1].data["text/plain"]
-    step = json.loads((run / "checkpoint-2/trainer_state.json").read_text())["log_history"][-1]
-    assert step["rewards/brevity/mean"] < 0 < step["grad_norm"]
+def test_a_reward_of_ones_own_is_trained_and_shown(execute, tiny_dir, run):
+    settings = {"warmstart.steps": 4, "steps": 50, "val_tasks": 1, "precision": "fp32"}
+    outputs = execute("own_reward.ipynb", MODEL=str(tiny_dir), SETTINGS=settings, RUN=str(run))
+    assert "phase1: score 0.00, short 0.00" in "".join(each.get("text", "") for each in outputs)
+    assert all("rewards/short/mean" in row for row in read_rows(run / "phase1/metrics.jsonl"))
+    assert steps_logged(run, "phase1") == [1, 2]
+
+
+def test_the_notebook_and_the_manual_show_the_shipped_example():
+    cells = json.loads((NOTEBOOKS / "own_reward.ipynb").read_text(encoding="utf-8"))["cells"]
+    shown = ["".join(cell["source"][1:]) for cell in cells if cell["source"][0].startswith("%%writefile")]
+    manual = [blocks("own-recipe.md", language)[0] for language in ("python", "yaml")]
+    for name, in_notebook, in_manual in zip(("house.py", "recipe.yaml"), shown, manual, strict=True):
+        shipped = (NOTEBOOKS.parent / "examples/short_messages" / name).read_text(encoding="utf-8")
+        assert in_notebook.strip() == in_manual.strip() and shipped.endswith(in_manual)
 
 
 @pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)

@@ -1,6 +1,6 @@
 import pytest
 
-from dispatchlab import as_trl, make_dataset
+from dispatchlab import as_trl, make_dataset, prepare_trl
 from dispatchlab.envs import Problem, get_environment, play
 from dispatchlab.errors import InputError
 from dispatchlab.rewards import ALL_REWARDS, Routing
@@ -50,3 +50,22 @@ def test_a_metric_is_named_after_its_reward():
 def test_bad_input_is_named(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_a_stock_trainer_trains_on_them(tiny_dir, run):
+    from peft import LoraConfig
+    from trl import GRPOConfig, GRPOTrainer
+
+    def brevity(transcript):
+        return -len(transcript.replies[0]) / 1000
+
+    prepare_trl()
+    sizes = {"num_generations": 4, "per_device_train_batch_size": 4, "max_completion_length": 20}
+    settings = GRPOConfig(run, max_steps=1, logging_steps=1, bf16=False, **sizes)
+    rewards, dataset = [as_trl("structure"), as_trl(brevity)], make_dataset("shipment", "easy", count=1)
+    trainer = GRPOTrainer(
+        str(tiny_dir), rewards, settings, dataset, peft_config=LoraConfig(target_modules="all-linear")
+    )
+    trainer.train()
+    step = trainer.state.log_history[0]
+    assert step["rewards/brevity/mean"] < 0 < step["grad_norm"]
