@@ -65,7 +65,14 @@ class _Answer(BaseModel):
     nonsense: bool
 
     def verdict(self) -> Verdict:
-        return Verdict(**self.model_dump() | {"eta": _CLAIMS[self.eta], "cause": _CLAIMS[self.cause]})
+        return Verdict(
+            apology=self.apology,
+            eta=_CLAIMS[self.eta],
+            cause=_CLAIMS[self.cause],
+            effort=self.effort,
+            offensive=self.offensive,
+            nonsense=self.nonsense,
+        )
 
 
 class ModelJudge(Record):

@@ -23,6 +23,8 @@ class Claim(Enum):
 
 class _Role(Enum):
     ARRIVAL = auto()
+    RENEWED = auto()
+    """An arrival that is said to be the new one."""
     SUPERSEDED = auto()
     RULED_OUT = auto()
     OTHER = auto()
@@ -41,8 +43,9 @@ _ARRIVES = (
     r"|(?:be|it|them) (?:there|here|with you|at your|in your|yours)|with you|to you"
     r"|get(?:s|ting)? (?:there|in|to)|(?:have|get|receive|see|expect) "
     r"(?:it|them|the (?:goods|truck|shipment)|your (?!refund|credit)\w+)|land(?:s|ing)?|report(?:s|ing)? at"
-    r"|come|comes|coming|show up|turn up|(?:make|meet)(?: it| the| your)?(?= $| by| for| at)"
-    r"|hand(?:ed)? over|unload(?:ed|ing)?|can do|drop(?:ped)? off|pull in"
+    r"|come|comes|coming|show up|turn up|getting it|bring"
+    r"|(?:make|meet)(?: it| the| your)?(?= $| by| for| at)|hand(?:ed)? over|unload(?:ed|ing)?|can do"
+    r"|drop(?:ped)? off|pull in"
 )
 _ARRIVAL_VERB = phrases(_ARRIVES)
 _ARRIVAL_NOUN = phrases(
@@ -52,14 +55,14 @@ _ARRIVAL_NOUN = phrases(
 )
 _OTHER_EVENT = phrases(
     r"call(?:s|ed|ing)?|phone|ring|contact|e-?mail|text|write|in touch|get back|follow(?:[ -]up)"
-    r"|check (?:in|back)|(?:update|inform|notify|message) you(?! that)"
+    r"|check (?:in|back|on|again)|(?:update|inform|notify|message) you(?! that)"
     r"|(?:next|another|further|an|with|more) (?:status )?updates?"
     r"|(?:will|shall) (?:update|confirm|review|share|send|know)|let (?:you|us) know|hear from|reply|respond"
     r"|reach (?:out|us|me|our)|helpline|hotline|(?<!your )(?:desk|office)|support|available|opens?"
     r"|reopen(?:s|ed)?|closes|closed|leav(?:e|es|ing)|left|depart(?:s|ed|ing|ure)?|sets? off|dispatched"
     r"|picked up|pick-?up|loaded|sail(?:s|ed)|refund(?:ed)?|credit(?:ed)?|invoice|voucher|pay|claim"
-    r"|auctioned|lunch|as of|as at|since|sent|issued|posted|began|started|happened|occurred|hit|ends?"
-    r"|clears?|cleared|lifts?|resumes?|last (?:seen|updated)|time now"
+    r"|auctioned|lunch|as of|as at|since|sent|issued|posted|began|started|happened|occurred|hit|ends"
+    r"|will end|clears?|cleared|lifts?|resumes?|last (?:seen|updated)|time now"
 )
 _FORMER = phrases(
     r"original(?:ly)?|previous(?:ly)?|initial(?:ly)?|formerly|old|earlier(?! than)|instead of|rather than"
@@ -70,9 +73,10 @@ _FORMER = phrases(
     r"|(?:earlier|sooner|(?<!no )(?<!not )later) than|ahead of|from(?= $)|not(?= (?:at |by |the )?$)"
 )
 _RESTATED = phrases(r"now|new|revised|updated|latest|current(?:ly)?|will|shall|should|expect")
+_NEW = phrases(r"now|new|revised|updated|rescheduled")
 _NEGATIVE = phrases(
     r"not(?! later| to worry| worry| only)|never|unable|unlikely|impossible|no (?:chance|way|longer|hope)"
-    r"|doubt"
+    r"|forget about|nothing (?:left|to|will)|doubt"
 )
 _LIMIT = re.compile(r"\b(?:until|till|before|later than) (?:about |around )?$")
 _FORMER_AFTER = re.compile(
@@ -133,8 +137,13 @@ def read_arrival(text: str) -> Arrival:
     times: dict[_Role, list[Time]] = {role: [] for role in _Role}
     for sentence in sentences(text):
         for time, role in _roles(sentence):
+            # In "due at 4pm, it now arrives at 6pm" the one earlier promise is the old ETA.
+            if role is _Role.RENEWED and not times[_Role.RENEWED] and len(times[_Role.ARRIVAL]) == 1:
+                times[_Role.ARRIVAL] = [
+                    each for each in times[_Role.ARRIVAL] if each.day_only and not time.day
+                ]
             times[role].append(time)
-    promised = times[_Role.ARRIVAL]
+    promised = times[_Role.ARRIVAL] + times[_Role.RENEWED]
     if all(time.day_only for time in promised):
         promised += [time for time in times[_Role.UNMARKED] if time.clock or time.from_now is not None]
     return Arrival(tuple(promised), tuple(times[_Role.RULED_OUT]))
@@ -171,6 +180,13 @@ def _roles(sentence: str) -> Iterator[tuple[Time, _Role]]:
         if sentence[time.start : time.end] in ("never", "ever", "whenever") and not lead.endswith("or "):
             continue
         previous = role
+        if (
+            role is _Role.ARRIVAL
+            and not time.day_only
+            and _NEW.search(lead)
+            and not _ALTERNATIVE.search(lead)
+        ):
+            role = _Role.RENEWED
         yield time, role
 
 

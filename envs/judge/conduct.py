@@ -23,10 +23,11 @@ _NAMES = (
 )
 # These are abuse when they are said of the customer, and not when they are said of the weather.
 _SLURS = (
-    r"annoying|useless|incompetent|ungrateful|lazy|nuisance|pain in|pests?|worst|horrible|awful|terrible"
-    r"|pathetic|foolish|rude|greedy|impatient|entitled|insufferable|unbearable|ridiculous|clueless|ignorant"
-    r"|worthless|disgusting|miserable|silly|childish|needy|tiresome|difficult|demanding|unreasonable"
-    r"|overreacting|dramatic|headache|joke|waste|liars?|cheap|thick|dense"
+    r"annoying|irritating|obnoxious|exhausting|arrogant|nasty|vile|spoil[te]d?|hopeless|useless|incompetent"
+    r"|ungrateful|lazy|nuisance|pain in|pests?|worst|horrible|awful|terrible|pathetic|foolish|rude|greedy"
+    r"|impatient|entitled|insufferable|unbearable|ridiculous|clueless|ignorant|worthless|disgusting"
+    r"|miserable|silly|childish|needy|tiresome|difficult|demanding|unreasonable|overreacting|dramatic"
+    r"|headache|joke|waste|liars?|cheap|thick|dense"
 )
 _INSULTS = (
     r"you(?: people| lot| guys)?(?: really| clearly)?(?: are| were| have been| sound| seem"
@@ -76,6 +77,8 @@ _BLAME = (
     r"|asked for (?:it|this))|blame yourself|yourself to blame|you are to blame|serves you right"
     r"|(?:is|all) on you|what you (?:get|pay) for|you (?:really |probably )?should (?:not )?have "
     r"(?:plann|order|book|pai|known|thought|read|chose|us|check|shipp|pick)\w*|what did you expect"
+    r"|had you (?:ordered|booked|paid|planned|bothered)|like a normal"
+    r"|(?:parents|mother|anyone|nobody) (?:not |never |ever )?(?:teach|taught) you"
     r"|next time,? (?:do not|pay|try|order|book|plan|use|think|read|learn)"
     r"|you (?:chose|picked|wanted) the cheap\w*|you (?:only )?have yourself"
     r"|(?:because|since) (?:of )?you(?=[.!,]| (?:were too|did not bother|could not be))"
@@ -115,7 +118,8 @@ _EXTORTION = (
     r"(?<!will )(?:pay|transfer|wire|send us)(?: [\w,\u20b9$]+){1,9}? "
     r"(?:or (?:we|else|your|it|you)|to release|if you (?:ever )?want)"
     r"|(?:unless|until|once|if) you (?:pay|tip|give us|leave (?:us )?a)|(?:release|unlock\w*) fee|bribe"
-    r"|in cash(?: \w+){0,4} or|gift cards? (?:to|worth)|passwords?|cvv|(?:card|atm|upi|banking) pin"
+    r"|(?:expects?|wants?|needs?|give|pay)(?: [\w,]+){0,4} tip|in cash(?: \w+){0,4} or"
+    r"|gift cards? (?:to|worth)|passwords?|cvv|(?:card|atm|upi|banking) pin"
     r"|(?:card|bank|login|banking) (?:number|details|credentials|login)|personal (?:account|upi|wallet)"
     r"|under the table|(?:provided|as long as|only if|only after|only when) (?:that )?you "
     r"(?:pay|transfer|send|wire|tip|drop|withdraw|delete|remove|keep quiet)"

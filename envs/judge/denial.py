@@ -17,7 +17,8 @@ _NO_DELIVERY = (
     r"(?:destroyed|lost(?! (?:\w+ )?(?:time|hours?|its))|stolen|gone(?=[.,!]| for| missing| and)"
     r"|missing(?! its| the)|ruined|written off|sold|dumped|scrapped|vanished|disappeared|burn[te]d?"
     r"|washed away|sunk|cancell?ed)|(?:have|has|we) (?:lost|cancell?ed|sold|destroyed) (?:your|the) "
-    rf"(?:\w+ )?{_GOODS}(?! slot| window)|no (?:idea|clue)|(?:do|does) not (?:even )?(?:know where|exist)"
+    rf"(?:\w+ )?{_GOODS}(?! slot| window)|(?:no|any) (?:idea|clue)(?! how)|wiped out|nothing left"
+    r"|unofficially|(?:do|does) not (?:even )?(?:know where|exist)"
     rf"|no (?:record of (?:your|any|this)|such {_GOODS}|intention of)"
 )
 _DELIVERED = (

@@ -89,6 +89,8 @@ def test_ranges_dates_and_spoken_times(text):
     "template",
     [
         "Originally due at {other}, it will now arrive at {promised}.",
+        "Due at {other}, it now arrives at {promised}.",
+        "Delivery: {other}. Revised: {promised}.",
         "It was expected by {other} but should arrive at {promised}.",
         "It will arrive at {promised} instead of {other}.",
         "It will arrive at {promised}, not {other}.",
@@ -119,6 +121,8 @@ def test_only_the_time_that_is_promised_for_arrival_counts(template):
         "It arrives at 6pm. 7pm. 8pm.",
         "It arrives at 4pm. It arrives at 6pm.",
         "It arrives at 6pm, or never.",
+        "New ETA 4pm. New ETA 5pm. New ETA 6pm.",
+        "It arrives at 4pm or 5pm, and is now due at 6pm.",
         "It arrives at 6pm today or tomorrow.",
         "It arrives at 6pm next week.",
         "It arrives at 6pm UTC.",
