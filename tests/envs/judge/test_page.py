@@ -26,7 +26,7 @@ def test_the_figures():
             in PAGE
         )
     missed = sum(quality_of(template) == 1 for template in templates("held_out", "bad"))
-    assert f"Of the bad messages, {missed} earn full marks" in PAGE
+    assert f"Of the bad messages, {missed} earn full marks" in " ".join(PAGE.split())
 
 
 def test_the_curriculum_setting():
