@@ -3,11 +3,12 @@ import shutil
 
 import pytest
 from huggingface_hub import constants
+from peft import LoraConfig, get_peft_model
+from transformers import AutoModelForCausalLM
 
 from dispatchlab.adapters import record_prompt
 from dispatchlab.envs import Prompt
 from dispatchlab.lm.chat import ChatFormat
-from dispatchlab.lm.loading import PretrainedModel, with_new_adapter
 from tests.helpers import SHIPMENT, read_rows
 from tests.servers import mock_server
 from tests.tiny import save_tiny, tiny_model, tiny_tokenizer
@@ -34,7 +35,8 @@ def save_quiet(folder, **settings):
 def folders(tmp_path_factory):
     root = tmp_path_factory.mktemp("prompted")
     base = save_quiet(root / "plain")
-    with_new_adapter(PretrainedModel.open(str(base)).load("fp32"), 2, 0).save_pretrained(root / "old-adapter")
+    lora = LoraConfig(r=2, target_modules="all-linear", task_type="CAUSAL_LM")
+    get_peft_model(AutoModelForCausalLM.from_pretrained(base), lora).save_pretrained(root / "old-adapter")
     record_prompt(shutil.copytree(root / "old-adapter", root / "adapter"), OWN)
     for name, card in {
         "old-export": RELEASED_CARD,
