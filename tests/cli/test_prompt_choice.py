@@ -114,9 +114,10 @@ def test_a_server_gets_the_full_prompt_from_eval_and_solve(cli, tmp_path, flags,
     assert sent == [opening(prompt)] * 2
 
 
-def test_the_token_budget_is_fitted_with_the_chosen_prompt(cli, tmp_path):
+def test_the_token_budget_is_fitted_with_the_chosen_prompt(cli, opened_with, tmp_path):
     context = len(ChatFormat(tiny_tokenizer()).before_reply([], opening(FULL)))
     model = save_quiet(tmp_path / "short", max_position_embeddings=context)
-    refused = cli("eval", "shipment", "--policy", f"model:{model}", *ONE_TASK)
-    assert (refused.code, "--prompt terse is shorter" in refused.err) == (2, True)
-    assert cli("eval", "shipment", "--policy", f"model:{model}", *ONE_TASK, "--prompt", "terse").code == 0
+    refused = cli("eval", "shipment", "--policy", f"model:{model}", *ONE_TASK, "--prompt", "full")
+    assert (refused.code, "is too long" in refused.err) == (2, True)
+    assert opened_with(f"model:{model}") == opening(TERSE)
+    assert "terse prompt instead" in cli("eval", "shipment", "--policy", f"model:{model}", *ONE_TASK).err

@@ -51,7 +51,7 @@ def test_eval_counts_what_a_short_context_cuts_off_between_turns(cli, tmp_path):
     stops = list(range(2, len(CHAT.tokenizer)))
     model = save_tiny(tmp_path / "short", tiny_model(max_position_embeddings=context, eos_token_id=stops))
     flags = ["--tier", "easy", "--split", "val", "--episodes", 1, "-o", tmp_path / "out.jsonl", "--json"]
-    result = cli("eval", "shipment", "--policy", f"model:{model}", "--prompt", "terse", *flags)
+    result = cli("eval", "shipment", "--policy", f"model:{model}", *flags)
     assert (result.code, json.loads(result.out)["cut_off"]) == (0, 1)
     assert "1 of 1 episodes ran out of tokens" in result.err
     (row,) = read_rows(tmp_path / "out.jsonl")

@@ -80,7 +80,7 @@ def _with_prompt(problems: Sequence[Problem], prompt: Prompt) -> list[Problem]:
 
 def _model_player(name: str, weights: str, problems: Sequence[Problem], settings: ModelSettings) -> Player:
     require_training_stack()
-    from dispatchlab.lm.calibration import TokenBudget, calibrate
+    from dispatchlab.lm.calibration import TokenBudget, calibrate, example_tokens
     from dispatchlab.lm.loading import PretrainedModel, adapter_config
     from dispatchlab.lm.policy import model_policy
     from dispatchlab.lm.stored_model import holds_adapter_alone, small_files, trained_prompt
@@ -91,14 +91,14 @@ def _model_player(name: str, weights: str, problems: Sequence[Problem], settings
         weights = str(folder)
     adapter = adapter_config(weights)
     base = PretrainedModel.open(adapter.base_model_name_or_path if adapter else weights)
-    prompt = _choose_prompt(name, trained_prompt(folder) if folder else None, settings.prompt)
-    problems = _with_prompt(problems, prompt)
-    try:
-        calibration = calibrate(problems, base, settings.max_reply_tokens)
-    except InputError as error:
-        if prompt.style == "full" and "the context of" in str(error):
-            raise InputError(f"{error}; --prompt terse is shorter") from error
-        raise
+    trained_on = trained_prompt(folder) if folder else None
+    problems = _with_prompt(problems, _choose_prompt(name, trained_on, settings.prompt))
+    if trained_on is None and settings.prompt is None:
+        longest = max(len(example_tokens(problem, base).ids) for problem in problems)
+        if longest > base.context:
+            note(f"{name} gets the terse prompt instead: its context is only {base.context} tokens.")
+            problems = _with_prompt(problems, Prompt(style="terse"))
+    calibration = calibrate(problems, base, settings.max_reply_tokens)
     if settings.max_reply_tokens is not None:
         calibration = replace(calibration, budget=TokenBudget(settings.max_reply_tokens, base.context))
     model = base.load("auto", weights if adapter else None)
