@@ -82,7 +82,8 @@ def _read_block(block: str) -> tuple[list[Any], str]:
     if named := _NAME.match(block):
         arguments, left = _read_arguments(block[named.end() :].removeprefix(">"))
         return [None if arguments is None else {"name": named[1], "arguments": arguments}], left
-    values, position = [], 0
+    values: list[Any] = []
+    position = 0
     while block.startswith(("{", "["), position):
         try:
             value, position = _DECODER.raw_decode(block, position)

@@ -8,7 +8,8 @@ from dispatchlab.envs.loop import Conversation
 from dispatchlab.envs.pack_route.task import PackRouteTask
 from tests.envs.courier.maps import COURIER, task_on
 from tests.envs.shipment.crisis import crisis, route, shipment
-from tests.helpers import PACK_ROUTE, SHIPMENT, pack_row, replay
+from tests.helpers import PACK_ROUTE, SHIPMENT, pack_problems, pack_row, replay
+from tests.test_docs import blocks
 
 FULL = Prompt(style="full")
 DAY = PackRouteTask.model_validate(pack_row())
@@ -53,6 +54,14 @@ def test_the_two_prompts_differ_only_in_the_system_message(problem):
     full, terse = play([problem, replace(problem, prompt=Prompt())], problem.environment.policies["random"])
     assert len(full.messages[0]["content"]) > 2 * len(terse.messages[0]["content"])
     assert (full.messages[1:], full.facts) == (terse.messages[1:], terse.facts)
+
+
+def test_the_prompt_in_the_docs_is_the_real_one_and_its_reply_scores_1():
+    *shown, reply = blocks("prompts.md", "text")
+    problem = replace(pack_problems("easy", 1)[0], prompt=FULL)
+    real = [message["content"] for message in Conversation(problem).messages]
+    assert [text.split() for text in shown] == [text.split() for text in real]
+    assert played(problem, reply).facts.outcome.score == 1
 
 
 def test_an_example_gives_way_to_a_task_that_it_would_answer():
