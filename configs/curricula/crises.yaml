@@ -21,7 +21,7 @@ phase1:
     routing:
       penalties: {congested_route: 0.2, invalid_route: 0.3, no_effect: 0.05}
     communication:
-      weight: 0.5
+      weight: 0.3
       penalties: {spam_message: 0.2}
     plan_grade: {weight: 2}
 
@@ -43,7 +43,7 @@ phase3:
     routing:
       penalties: {congested_route: 0.4, invalid_route: 0.5, no_effect: 0.05}
     communication:
-      weight: 0.5
+      weight: 0.3
       penalties: {spam_message: 0.3}
     plan_grade: {weight: 2}
 
@@ -54,5 +54,5 @@ phase4:
   rewards: # the default penalties are at full strength
     structure: {weight: 0.5}
     routing: {weight: 1}
-    communication: {weight: 0.5}
+    communication: {weight: 0.3}
     plan_grade: {weight: 2}

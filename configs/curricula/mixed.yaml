@@ -30,7 +30,7 @@ phase1:
     routing:
       penalties: {congested_route: 0.2, invalid_route: 0.3, invalid_action: 0.02}
     communication:
-      weight: 0.5
+      weight: 0.3
       penalties: {spam_message: 0.2}
     plan_grade: {weight: 2}
 
@@ -52,7 +52,7 @@ phase3:
     routing:
       penalties: {congested_route: 0.4, invalid_route: 0.5, invalid_action: 0.03}
     communication:
-      weight: 0.5
+      weight: 0.3
       penalties: {spam_message: 0.3}
     plan_grade: {weight: 2}
 
@@ -61,4 +61,4 @@ phase4:
   steps: 300
   learning_rate: 5e-5
   # The penalties' defaults are their full strength.
-  rewards: {structure: {weight: 0.5}, routing: {weight: 1}, communication: {weight: 0.5}, plan_grade: {weight: 2}}
+  rewards: {structure: {weight: 0.5}, routing: {weight: 1}, communication: {weight: 0.3}, plan_grade: {weight: 2}}

@@ -20,7 +20,7 @@ phase1:
     routing:
       penalties: {congested_route: 0.2, invalid_route: 0.3, no_effect: 0.05}
     communication:
-      weight: 0.5
+      weight: 0.3
       penalties: {spam_message: 0.2}
     plan_grade: {weight: 2}
 
@@ -42,7 +42,7 @@ phase3:
     routing:
       penalties: {congested_route: 0.4, invalid_route: 0.5, no_effect: 0.05}
     communication:
-      weight: 0.5
+      weight: 0.3
       penalties: {spam_message: 0.3}
     plan_grade: {weight: 2}
 
@@ -57,6 +57,6 @@ phase4:
     routing:
       penalties: {congested_route: 0.6, invalid_route: 0.8, no_effect: 0.05}
     communication:
-      weight: 0.5
+      weight: 0.3
       penalties: {spam_message: 0.5}
     plan_grade: {weight: 2}
