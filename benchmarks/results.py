@@ -88,7 +88,7 @@ def shipment_table() -> str:
         long_run = (cell(score("shipment", name, tier)) for tier in SHIPMENT_TIERS)
         return [label, *long_run, cell(score("shipment", QUICK.get(name, name), "easy"))]
 
-    players = STAGES | _scripted("idle", "random", "first_fit", "reference")
+    players = STAGES | _scripted("idle", "random", "first_fit", "greedy", "reference")
     return table(["Player", *SHIPMENT_TIERS, "easy, by `make train`"], starmap(row, players.items()))
 
 
