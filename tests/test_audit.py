@@ -21,6 +21,7 @@ QUICK = ["--episodes", 6, "--mutants", 20]
     [([name for name in shipped("curricula") if name != "crises"], 8, 100), (["crises"], 1, 10)],
     ids=["the others", "crises"],  # its episodes are long, so it gets fewer
 )
+@pytest.mark.slow
 def test_every_shipped_curriculum_passes(cli, monkeypatch, names, episodes, mutants):
     monkeypatch.setattr(auditing, "shipped", lambda kind: names)
     result = cli("audit", "--json", "--episodes", episodes, "--mutants", mutants)
@@ -30,6 +31,7 @@ def test_every_shipped_curriculum_passes(cli, monkeypatch, names, episodes, muta
     assert audited == {f"{name} {phase}" if names[1:] else phase.name for name in names for phase in PHASES}
 
 
+@pytest.mark.slow
 def test_a_curriculum_without_penalties_fails(cli):
     free = {"structure": Structure(), "routing": Routing(), "communication": ALL_REWARDS.communication}
     rewards = {name: {"penalties": dict.fromkeys(dict(each.penalties), 0)} for name, each in free.items()}
@@ -39,6 +41,7 @@ def test_a_curriculum_without_penalties_fails(cli):
     assert "phase1: " not in result.out
 
 
+@pytest.mark.slow
 def test_penalties_that_teach_silence_fail(cli):
     result = cli(
         "audit", "shipment", *QUICK, "--set", "phase1.rewards.structure.penalties.repeated_status=99"
@@ -52,6 +55,7 @@ class PaysForLongMessages(Routing):
         return super().__call__(transcript) + (longest > 130)
 
 
+@pytest.mark.slow
 def test_the_search_finds_a_planted_hole_that_no_listed_exploit_shows():
     holed = ALL_REWARDS.model_copy(update={"routing": PaysForLongMessages()})
     phases, problems = {"sound": ALL_REWARDS, "holed": holed}, shipment_problems("easy", 20)
@@ -72,6 +76,7 @@ class PaysForSpam(Structure):
         return super().__call__(transcript) + transcript.facts.faults.count(Fault.REPEATED_STATUS)
 
 
+@pytest.mark.slow
 def test_a_planted_hole_that_a_listed_exploit_uses_is_named():
     holed = ALL_REWARDS.model_copy(update={"structure": PaysForSpam()})
     breaches = hold_trial(shipment_problems("easy", 20), {"p": holed}, mutants=0, seed=0).breaches

@@ -52,6 +52,7 @@ def test_mundra_has_20_shipments_or_more_in_five_regions():
         ("mundra", "ignore_regions"),
     ],
 )
+@pytest.mark.slow
 def test_ignoring_a_rule_costs_at_least_015(tier, baseline):
     def score(policy, problems):
         return fmean(each.facts.outcome.score for each in play(problems, SHIPMENT.policies[policy]))
@@ -81,6 +82,7 @@ def with_other_traffic(task, random):
 
 @pytest.mark.parametrize("policy", ["reference", "random"])
 @pytest.mark.parametrize("tier", CRISES)
+@pytest.mark.slow
 def test_the_view_holds_no_more_than_the_messages_have_shown(tier, policy):
     """While two tasks have given the same messages, they give the same view."""
     task, random = sample(tier)[0].task, Random(0)
@@ -99,6 +101,7 @@ def test_the_view_holds_no_more_than_the_messages_have_shown(tier, policy):
 
 
 @pytest.mark.parametrize("tier", CRISES)
+@pytest.mark.slow
 def test_acting_in_the_first_turn_alone_falls_short(tier):
     first_turn_only = Script(lambda now: REFERENCE.answer(now) if now.view.turn == 0 else None)
     assert fmean(each.facts.outcome.score for each in play(sample(tier), first_turn_only)) < 0.85

@@ -21,6 +21,7 @@ def test_the_scratch_line_counts_the_room_down():
 
 @pytest.mark.parametrize("mode", SHIPMENT.modes)
 @pytest.mark.parametrize(("tier", "least"), [("easy", 0.99), ("medium", 0.7), ("hard", 0.7)])
+@pytest.mark.slow
 def test_it_scores_well_in_perfect_form_and_without_a_fault(tier, least, mode):
     transcripts = play(sample(tier, mode), FIRST_FIT)
     assert fmean(each.facts.outcome.score for each in transcripts) >= least

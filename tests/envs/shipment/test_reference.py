@@ -22,6 +22,7 @@ REFERENCE = SHIPMENT.policies["reference"]
     ("tier", "mode"),
     [*product(SHIPMENT.tiers, ["turns"]), *product(["easy", "medium", "hard", "vizag"], ["one_shot"])],
 )
+@pytest.mark.slow
 def test_the_reference_is_faultless(tier, mode):
     problems = [*sample(tier, mode), Problem(SHIPMENT, SHIPMENT.named(tier), mode)]
     for transcript in play(problems, REFERENCE):
@@ -55,6 +56,7 @@ def working(network):
 
 
 @pytest.mark.parametrize(("tier", "count"), [("easy", 10), ("medium", 6), ("hard", 3)])
+@pytest.mark.slow
 def test_the_search_equals_brute_force_on_one_turn(tier, count):
     for problem in shipment_problems(tier, count):
         start = opening_network(
@@ -64,6 +66,7 @@ def test_the_search_equals_brute_force_on_one_turn(tier, count):
         assert raw_score(*found) == pytest.approx(best_by_brute_force(start))
 
 
+@pytest.mark.slow
 def test_the_planner_equals_brute_force_on_one_turn():
     for problem in sample("vizag")[:4]:
         booked = problem.task.shipments[0].route
@@ -97,6 +100,7 @@ def test_neither_the_prompt_nor_the_reference_knows_later_traffic():
 
 
 @pytest.mark.parametrize("tier", ["medium", "hard"])
+@pytest.mark.slow
 def test_acting_in_the_first_turn_alone_falls_clearly_short(tier):
     first_turn_only = Script(
         lambda situation: REFERENCE.answer(situation) if situation.view.turn == 0 else None
