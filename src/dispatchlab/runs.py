@@ -240,8 +240,10 @@ def _newest_first(path: Path, before: Stage | None) -> list[StageFolder]:
 
 
 def _begun_stages(path: Path, before: Stage | None) -> list[StageFolder]:
-    stages = _newest_first(path, before)
-    return [each for each in stages if Stage.named(each.path.name) and (each.path / "config.json").is_file()]
+    """A model's folder has a config.json too, and may well be named `base`."""
+    stages = (each for each in _newest_first(path, before) if Stage.named(each.path.name))
+    configs = ((each, each.path / "config.json") for each in stages)
+    return [each for each, config in configs if config.is_file() and '"model_type"' not in read_text(config)]
 
 
 def _read_stored(model: type[Model], path: Path) -> Model | None:

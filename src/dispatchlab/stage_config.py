@@ -16,7 +16,12 @@ FREE_PROFILE_KEYS = frozenset(
     | {"name", "micro_batch", "rollout_batch", "val_batch", "tree_tokens", "save_steps"}
 )
 """They change how a run is computed, and not what it learns."""
-_FREE_STAGE_KEYS = ("val_steps", "trainer.report_to", "trainer.run_name")
+_FREE_STAGE_KEYS = (
+    "val_steps",
+    "trainer.report_to",
+    "trainer.run_name",
+    *(f"rewards.communication.judge.{key}" for key in ("base_url", "retries", "timeout")),
+)
 _WARM_START_KEYS = {"warmstart_batch", "warmstart_step_factor", "warmstart_rate_factor"}
 _PHASE_KEYS = {"tasks_per_step", "step_factor", "rate_factor"}
 _TRAINING_KEYS = {"lora_rank", "lora"}

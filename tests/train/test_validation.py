@@ -1,5 +1,7 @@
 """Val during a phase, and the best checkpoint."""
 
+import shutil
+
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -85,3 +87,7 @@ def test_two_sources_that_differ_only_in_rules_are_both_scored(cli, tmp_path, fr
     plain, costly = (problems[0].environment.rules.invalid_cost for problems in val.values())
     assert plain != costly == 9
     assert "invalid_cost" in list(val)[1]
+
+
+def test_a_model_in_a_folder_named_like_a_stage_is_a_model(tiny_dir, tmp_path):
+    assert find_weights(str(shutil.copytree(tiny_dir, tmp_path / "base"))) == str(tmp_path / "base")
