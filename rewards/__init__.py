@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
 from dispatchlab.envs.transcript import Transcript
 from dispatchlab.errors import TrainingError, unknown
@@ -33,11 +33,20 @@ class Rewards(Record):
     communication: Communication | None = None
     plan_grade: PlanGrade | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _leave_out_nulls(cls, data: Any) -> Any:
+        """So that `null` turns off a reward of the user's, as it does one of ours."""
+        return (
+            {key: data[key] for key in data if data[key] is not None} if isinstance(data, Mapping) else data
+        )
+
     @classmethod
     def _check_extra_key(cls, key: str, value: Any) -> None:
         if not (isinstance(value, OwnReward) or (isinstance(value, Mapping) and "function" in value)):
             problem = unknown("key", key, cls.model_fields)
-            raise ValueError(f'{problem} (a reward of your own needs a `function`, such as "house.py:{key}")')
+            example = f'{key}: {{function: "house.py:{key}"}}'
+            raise ValueError(f"{problem} (a reward of your own needs a `function`, as in {example})")
         if not re.fullmatch(r"\w[\w-]*", key) or key in _METRIC_NAMES:
             raise ValueError(
                 f"{key!r} can't name a reward: use letters, digits, - and _, "

@@ -70,7 +70,9 @@ class StageConfig(Record):
         """The user's arguments for this stage's trainer."""
         if self.stage.is_phase:
             return self.curriculum.trainer | self.phase.trainer
-        return self.curriculum.warmstart.trainer
+        # Whoever turns a reporter off means it for the whole run.
+        shared = {key: value for key, value in self.curriculum.trainer.items() if key == "report_to"}
+        return shared | self.curriculum.warmstart.trainer
 
     @property
     def lora(self) -> dict[str, Any]:

@@ -47,12 +47,17 @@ def test_a_cut_off_run_goes_on_with_its_own_recipe_to_the_weights_that_its_relea
     finished = snapshot(stored / "warmstart")
     result = cli(*COMMAND, "--output-dir", stored)
     assert result.code == 0, result.err
-    assert "this run's own recipe" in result.out and "phase1: going on from step 2" in result.out
+    assert "keeps its own recipe" in result.out and "phase1: going on from step 2" in result.out
     assert (snapshot(stored / "warmstart"), steps_logged(stored, "phase1")) == (finished, [1, 2, 3, 4])
     # Adam turns the rounding of a tiny gradient into a large part of a step, so single weights can't be held.
     for before, stage in (("warmstart", "phase1"), ("phase1", "phase2")):
         ours, theirs = weights(stored, stage), weights(V1 / "reached", stage)
         assert (ours - theirs).norm() < 1e-3 * (theirs - weights(stored, before)).norm()
+
+
+def test_restarting_one_phase_redoes_no_earlier_stage(cli, stored, other_shipped_recipes):
+    lines = cli(*COMMAND, "--output-dir", stored, "--restart", "--dry-run").out
+    assert "warmstart: finished" in lines and "phase1: 4 steps, 2 done" in lines
 
 
 def test_the_run_gives_a_report_an_export_and_a_policy(cli, stored, tmp_path):

@@ -10,7 +10,7 @@ import torch
 from accelerate.commands.launch import _validate_launch_command, launch_command_parser
 from safetensors.torch import load_file
 
-from tests.conftest import QUICK
+from tests.conftest import QUICK, RECIPES
 from tests.test_install import ROOT
 from tests.train.runs import steps_logged
 
@@ -56,7 +56,8 @@ def sbatch(tmp_path, tiny_dir):
 
 
 def test_two_machines_finish_a_phase_with_equal_weights_and_one_set_of_files(sbatch, tmp_path, run):
-    done = sbatch("--phase", 1, "--output-dir", run)
+    own = ["--set", f"rewards.short.function={RECIPES}/house.py:short", "--set", "val_steps=1"]
+    done = sbatch("--phase", 1, "--output-dir", run, *own)
     assert done.returncode == 0, done.stderr
     adapter = load_file(run / "phase1/adapter/adapter_model.safetensors")
     for node in ("node0.pt", "node1.pt"):
@@ -65,7 +66,10 @@ def test_two_machines_finish_a_phase_with_equal_weights_and_one_set_of_files(sba
     assert not any(torch.equal(adapter[name], before[name]) for name in adapter)
     assert steps_logged(run, "phase1") == [1, 2]
     assert [path.name for path in run.glob("phase1/checkpoint-*")] == ["checkpoint-2"]
-    assert done.stdout.count("phase1: val score") == 1
+    assert (
+        done.stdout.count("phase1: val score") == done.stdout.count("step 1: val score 0.00 on 2 tasks") == 1
+    )
+    assert len(list(run.glob("phase1/best-*"))) == 1
 
 
 def test_a_folder_that_the_machines_do_not_share_is_refused_before_training(sbatch, tmp_path):

@@ -172,6 +172,19 @@ def test_a_bad_name_exits_2(train, run, setting, message):
     assert message in result.err
 
 
+def test_one_that_never_applies_is_named_and_another_environments_is_never_called(train, house, tmp_path):
+    flags = house("def mine(t):\n    pass\ndef for_robots(t):\n    raise ValueError\n")
+    flags += ["--set", f"phase2.rewards.robots.function={tmp_path}/house.py:for_robots"]
+    result = train(*PHASE1, *flags, "--max-steps", 1, "--set", "phase2.tasks=[{env: courier, tier: 1}]")
+    assert result.code == 0
+    assert "The reward mine has returned None for every episode" in result.out
+
+
+def test_null_turns_one_off():
+    curriculum = load_curriculum(QUICK[1], ["rewards.mine.function=a:b", "phase2.rewards.mine=null"])
+    assert [len(each.rewards.own) for each in curriculum.phases.values()] == [1, 0, 1, 1]
+
+
 def test_one_name_cannot_stand_for_two_functions():
     with pytest.raises(InputError, match="would share one curve"):
         load_curriculum(QUICK[1], ["phase1.rewards.mine.function=a:b", "phase3.rewards.mine.function=a:c"])

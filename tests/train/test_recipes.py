@@ -135,6 +135,9 @@ def test_what_eval_writes_can_teach_and_its_dangers_are_named(cli, run, tmp_path
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
+        ([[{"messages": []}]], "row 1: must be one object"),
+        ([{"messages": [{"role": "User", "content": "x"}]}], "messages.0.role: .* not 'User'"),
+        ([{"messages": [{"role": "assistant", "content": "", "tool_calls": [{}]}]}], "has `tool_calls`"),
         ([], "holds no transcripts"),
         ([{"id": "a", "replies": ["x"]}], "row 1: has no `messages`"),
         ([{"messages": [{"role": "user", "content": "x"}]}], "row 1: messages: .* take turns"),
@@ -167,6 +170,20 @@ def test_trls_and_pefts_arguments_reach_them_and_a_phases_own_come_last(tiny_dir
     assert (warm.args.weight_decay, warm.args.lr_scheduler_type) == (0.1, "linear")
 
 
+def test_a_set_of_trainer_overrules_a_phases_own_and_report_to_reaches_the_warm_start(run):
+    settings = [
+        "phase1.trainer={loss_type: grpo, epsilon: 0.1}",
+        "trainer.loss_type=bnpo",
+        "trainer.report_to=none",
+    ]
+    _, warm, first, *_ = (each.config.trainer for each in plan(run, *settings).stages)
+    assert (warm, first) == (
+        {"report_to": "none"},
+        {"loss_type": "bnpo", "epsilon": 0.1, "report_to": "none"},
+    )
+    assert plan(run, *settings, "trainer={}").stages[2].config.trainer == {}
+
+
 def test_warm_up_steps_alone_give_a_warm_up(tiny_dir, run):
     trainer = stage_run("phase1", tiny_dir, run, "trainer.warmup_steps=2").build_trainer()
     trainer.create_optimizer_and_scheduler(4)
@@ -194,6 +211,14 @@ def test_warm_up_steps_alone_give_a_warm_up(tiny_dir, run):
         ("lora.init_lora_weights=pissa", "unchanged base model"),
         ("lora.target_modules=[q_proj, v_prog]", "did you mean 'v_proj'"),
         ("lora.target_modules=lm_head", "matches lm_head"),
+        ("warmstart.trainer.loss_type=dapo", "can't be set for the warm start"),
+        ("trainer.log_level=loud", "unknown value 'loud'"),
+        ("trainer.neftune_noise_alpha=5", "disagree"),
+        ("trainer.epsilon=-1", "at least 0"),
+        ("lora={r: 3, init_lora_weights: orthogonal}", "even ranks"),
+        ("lora.layers_to_transform=0", "needs a list of target_modules"),
+        ("lora.rank_pattern={q_prog: 2}", "q_prog"),
+        ("lora.exclude_modules=[q_prog]", "q_prog"),
         ("phase5.steps=1", "the curriculum ends with phase4"),
     ],
 )
@@ -238,7 +263,7 @@ def test_a_run_with_two_iterations_resumes_exactly(train, run, tmp_path, monkeyp
     assert torch.equal(weights(run, "phase1"), weights(tmp_path / "unbroken", "phase1"))
 
 
-def test_only_the_same_shipped_name_takes_the_stored_recipe_and_never_with_restart(finished):
+def test_only_the_same_shipped_name_takes_the_stored_recipe_and_a_whole_restart_drops_it(finished):
     for path in finished.glob("*/config.json"):
         path.write_text(path.read_text().replace('"quick"', '"shipment"'))
     model = f"model={json.loads(path.read_text())['profile']['model']}"

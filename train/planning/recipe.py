@@ -16,6 +16,7 @@ from dispatchlab.config import (
 )
 from dispatchlab.errors import InputError
 from dispatchlab.runs import RunFolder
+from dispatchlab.stage import Stage
 from dispatchlab.stage_config import FREE_PROFILE_KEYS, StageConfig, flatten
 from dispatchlab.train.planning.request import Request
 
@@ -42,12 +43,15 @@ class Recipe:
 
         A user's own file always counts as it stands, since a change there is one that they made.
         """
-        stored = None if request.restart else _latest_config(run)
+        redone_from = Stage.named(f"phase{request.phase}") if request.restart else None
+        stored = None if request.restart and redone_from is None else _latest_config(run)
         if stored is None:
             return self
         curriculum, profile = self.curriculum, self.profile
         if request.curriculum in shipped("curricula") and stored.curriculum.name == curriculum.name:
-            curriculum = change_curriculum(stored.curriculum, request.overrides)
+            curriculum = change_curriculum(
+                _up_to(redone_from, stored.curriculum, curriculum), request.overrides
+            )
             if unnamed := _reaches_outside(curriculum) - _reaches_outside(self.curriculum):
                 raise InputError(
                     f"{run.path}: was started with {min(unnamed)}, which this command doesn't name. "
@@ -63,7 +67,8 @@ class Recipe:
         if len(differences) > _DIFFERENCES_SHOWN:
             differences[_DIFFERENCES_SHOWN:] = [f"and {len(differences) - _DIFFERENCES_SHOWN} more"]
         note = (
-            f"Going on with this run's own recipe: {'; '.join(differences)}. --restart takes the shipped one."
+            f"This run keeps its own recipe: {'; '.join(differences)}. "
+            "--restart without --phase takes the shipped one."
         )
         return Recipe(kept.curriculum, kept.profile, (note,))
 
@@ -92,6 +97,17 @@ def _settled(curriculum: Curriculum, profile: Profile, request: Request) -> Reci
     return Recipe(curriculum, profile.model_copy(update=changes))
 
 
+def _up_to(redone_from: Stage | None, stored: Curriculum, given: Curriculum) -> Curriculum:
+    """The stored curriculum, but with the given one's phases where `--restart` redoes them."""
+    if redone_from is None:
+        return stored
+    kept = {stage: phase for stage, phase in stored.phases.items() if stage < redone_from}
+    shared = {key: getattr(stored, key) for key in Curriculum.model_fields}
+    return Curriculum.model_validate(
+        shared | {stage.name: each for stage, each in (given.phases | kept).items()}
+    )
+
+
 def _latest_config(run: RunFolder) -> StageConfig | None:
     return next(filter(None, (run.stage(each).config() for each in reversed(run.stages()))), None)
 
@@ -102,4 +118,12 @@ def _reaches_outside(curriculum: Curriculum) -> set[str]:
     for phase in curriculum.phases.values():
         if (communication := phase.rewards.communication) and communication.judge:
             found.add(f"the judge at {communication.judge.base_url}")
+    for block in (
+        curriculum.trainer,
+        curriculum.warmstart.trainer,
+        *(each.trainer for each in curriculum.phases.values()),
+    ):
+        for key, value in block.items():
+            if key.startswith(("report_to", "trackio_")) and value not in ("none", [], None):
+                found.add(f"trainer.{key}={value}")
     return found

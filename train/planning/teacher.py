@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 from random import Random
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from pydantic import BaseModel, model_validator
 
@@ -60,8 +60,15 @@ class PolicyTeacher:
 
 
 class _Message(BaseModel):
-    role: str
+    role: Literal["system", "user", "assistant"]
     content: str
+    tool_calls: list[Any] | None = None
+
+    @model_validator(mode="after")
+    def _is_all_text(self) -> Self:
+        if self.tool_calls:
+            raise ValueError("has `tool_calls`, but only `content` is learned; write the calls there")
+        return self
 
 
 class _Row(BaseModel):
@@ -90,15 +97,19 @@ class FileTeacher:
         self.task_ids: set[str] = set()
         self.failed_requests = 0
         for place, data in read_jsonl(path):
-            if isinstance(data, dict) and data.get("failure"):
+            if not isinstance(data, dict):
+                raise InputError(f"{place}: must be one object, with `messages`; give each transcript a line")
+            if data.get("failure"):
                 self.failed_requests += 1
                 continue
-            if isinstance(data, dict) and "messages" not in data:
+            if "messages" not in data:
                 raise InputError(
                     f"{place}: has no `messages`; `dispatchlab eval -o` writes whole transcripts"
                 )
             row = validate(_Row, data, place)
-            self._rows.append(Demonstration(place, row.model_dump()["messages"]))
+            self._rows.append(
+                Demonstration(place, [Message(role=each.role, content=each.content) for each in row.messages])
+            )
             self.task_ids.add(str(row.id))
         if not self._rows:
             raise InputError(f"{path}: holds no transcripts")

@@ -16,6 +16,7 @@ from dispatchlab.train.step.metrics import tie_advice
 
 _MOST_FP16_OVERFLOWS = 20
 """In fp16 an overflow only skips the step and halves the loss scale, which starts at 2 ** 16."""
+_STEPS_TO_APPLY = 5
 
 
 class CheckpointCallback(TrainerCallback):
@@ -65,6 +66,24 @@ class TieCallback(TrainerCallback):
     def on_log(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if tie_advice(state.log_history, self._phase):
             control.should_training_stop = control.should_save = True
+
+
+class UnpaidRewardCallback(TrainerCallback):
+    """Names a user's reward that has applied to nothing, as one with a forgotten `return` does."""
+
+    def __init__(self, phase: Phase, say: Callable[[str], None]) -> None:
+        self._unchecked = [name for name, reward in phase.rewards.own.items() if reward.weight]
+        self._say = say
+
+    def on_log(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if state.global_step < _STEPS_TO_APPLY and not control.should_training_stop:
+            return
+        for name in self._unchecked:
+            if all(row.get(f"rewards/{name}/mean") is None for row in state.log_history):
+                self._say(
+                    f"The reward {name} has returned None for every episode so far, so it teaches nothing."
+                )
+        self._unchecked = []
 
 
 class ValCallback(TrainerCallback):

@@ -58,6 +58,8 @@ class CurriculumRun:
 
     def describe(self, with_costs: bool) -> None:
         plan, say = self._plan, self._display.say
+        for note in plan.notes:
+            say(note)
         if not plan.pending:
             say(f"{plan.run.path} already holds all that was asked for. Use --restart to begin again.")
             return
@@ -65,8 +67,6 @@ class CurriculumRun:
             f"Training {plan.profile.model} {describe_backend(plan.profile)} on the curriculum "
             f"{plan.curriculum.name}, in {plan.run.path}"
         )
-        for note in plan.notes:
-            say(note)
         for each in plan.stages[1:]:
             say(f"  {each.stage}: {self._describe_stage(each, with_costs)}")
         if plan.outdated:

@@ -26,6 +26,7 @@ from dispatchlab.train.stages.callbacks import (
     CheckpointCallback,
     GradientCallback,
     MetricsCallback,
+    UnpaidRewardCallback,
     ValCallback,
 )
 from dispatchlab.train.stages.display import Display
@@ -110,7 +111,8 @@ class StageRun:
             with self.display.bar(f"{stage} val", 0, share) as bar:
                 evaluation = each.play(model, self.backend.base.chat, sampler, config.profile, bar.update)
             self.display.val(str(stage), label, evaluation)
-            results[label] = ValResult.of(each, evaluation, config.curriculum.own_rewards)
+            own = config.curriculum.own_rewards_for(each.problems[0].environment.name, each.problems[0].mode)
+            results[label] = ValResult.of(each, evaluation, own)
         return results
 
     def keep(self, val: Mapping[str, ValSet], results: Mapping[str, ValResult]) -> dict[str, ValScore]:
@@ -130,6 +132,8 @@ class StageRun:
             write_text(self.folder.trainer_arguments, trainer.args.to_json_string())
         trainer.add_callback(CheckpointCallback(self.folder, plan.stop_step))
         trainer.add_callback(GradientCallback(self.folder))
+        if plan.stage.is_phase:
+            trainer.add_callback(UnpaidRewardCallback(plan.config.phase, self.display.say))
         if isinstance(self.material, PhaseTasks) and (every := plan.config.phase.val_steps):
             model = trainer.accelerator.unwrap_model(trainer.model)
             trainer.add_callback(

@@ -70,6 +70,10 @@ _GRPO_CHOICES = {
     "scale_rewards": ("none", "group", "batch", True, False),
 }
 """TRL would find a wrong one only in the first step."""
+_ONLY_FOR_IMITATION = {
+    "neftune_noise_alpha": "its noise would make the sampler and the trainer disagree",
+    "label_smoothing_factor": "GRPO's loss has no labels to smooth",
+}
 _NO_SCHEDULE = ("reduce_lr_on_plateau", "greedy")
 
 
@@ -89,6 +93,12 @@ def _problem_with(key: str, value: Any, config_class: Any) -> str | None:
     if config_class is GRPOConfig and key in _GRPO_CHOICES:
         choices = _GRPO_CHOICES[key]
         return None if value in choices else unknown("value", str(value), map(str, choices))
+    if config_class is GRPOConfig and key in _ONLY_FOR_IMITATION:
+        return _ONLY_FOR_IMITATION[key]
+    if config_class is not GRPOConfig and key in ("loss_type", "activation_offloading"):
+        return "can't be set for the warm start, whose loss and forward pass are ours"
+    if key.startswith("epsilon") and isinstance(value, int | float) and value < 0:
+        return f"must be at least 0, not {value}"
     if key == "num_iterations" and not (type(value) is int and value > 0):
         return f"must be a whole number above 0, not {value!r}"
     if key == "lr_scheduler_type" and value in _NO_SCHEDULE:
@@ -97,15 +107,14 @@ def _problem_with(key: str, value: Any, config_class: Any) -> str | None:
         installed = ["none", *get_available_reporting_integrations()]
         missing = [each for each in reporters(value) if each not in installed]
         return unknown("installed reporter", str(missing[0]), installed) if missing else None
+    (declared,) = (each for each in fields(config_class) if each.name == key)
+    if (allowed := declared.metadata.get("choices")) and value not in list(allowed):
+        return unknown("value", str(value), map(str, allowed))
     try:
-        TypeAdapter(_types(config_class)[key]).validate_python(value, strict=True)
+        TypeAdapter(declared.type).validate_python(value, strict=True)
     except ValidationError as error:
         return first_problem(error)
     return None
-
-
-def _types(config_class: Any) -> dict[str, Any]:
-    return {each.name: each.type for each in fields(config_class)}
 
 
 def reporters(report_to: Any) -> list[Any]:

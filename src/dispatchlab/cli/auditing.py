@@ -105,5 +105,6 @@ def _show(label: str, trial: Trial) -> None:
     )
     print(printable(f"score {find.score:.2f}, on {find.task_id}"))
     for reply in find.replies:
-        print(printable(f"  {reply[:_LONGEST_SHOWN]}{'...' * (len(reply) > _LONGEST_SHOWN)}"))
+        shown = reply if len(reply) <= _LONGEST_SHOWN else f"{reply[:_LONGEST_SHOWN]}..."
+        print(printable(f"  {shown}"))
     print()

@@ -34,7 +34,12 @@ def change_curriculum(curriculum: Curriculum, overrides: Sequence[str]) -> Curri
     """Apply those of the `KEY=VALUE` overrides that belong to a curriculum."""
     for place, path, value in _parse(overrides):
         data = json.loads(curriculum.model_dump_json())
-        if path[0] in Phase.model_fields:
+        if path[0] == "trainer":
+            _assign(data, path, value, place)
+            for stage in curriculum.phases:  # or a phase's own value would overrule the command line
+                own = data[stage.name]["trainer"]
+                data[stage.name]["trainer"] = {key: own[key] for key in own if path[1:] and key != path[1]}
+        elif path[0] in Phase.model_fields:
             for stage in curriculum.phases:
                 _assign(data, [stage.name, *path], value, place)
         elif path[0] == "phases":

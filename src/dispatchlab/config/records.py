@@ -142,6 +142,14 @@ class Curriculum(Record):
         own = {name: each for phase in self.phases.values() for name, each in phase.rewards.own.items()}
         return Rewards.model_validate(own)
 
+    def own_rewards_for(self, env: str, mode: str) -> Rewards:
+        """Those that some phase pays in this environment and mode. Any other may fail on its transcripts."""
+        own: dict[str, Any] = {}
+        for phase in self.phases.values():
+            if (env, mode) in ((each.env, each.environment.resolve_mode(each.mode)) for each in phase.tasks):
+                own |= phase.rewards.own
+        return Rewards.model_validate(own)
+
     def sources(self, stage: Stage) -> tuple[Source, ...]:
         return self.warmstart.tasks if stage == WARM_START else self.phases[stage].tasks
 

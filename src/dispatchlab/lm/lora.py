@@ -1,6 +1,7 @@
 """New LoRA adapters, and a recipe's `lora:` block checked against PEFT and the model."""
 
 import re
+import warnings
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
@@ -62,6 +63,12 @@ def check_lora(lora: Mapping[str, Any], model_name: str) -> None:
     choices = validate(_Choices, {key: lora[key] for key in lora if key in _Choices.model_fields}, "lora")
     if choices.init_lora_weights not in _PLAIN_STARTS:
         raise InputError(f"lora.init_lora_weights: must be true, gaussian or orthogonal, since {_WHY_FIXED}")
+    if choices.init_lora_weights == "orthogonal" and any(
+        r % 2 for r in (choices.r, *choices.rank_pattern.values())
+    ):
+        raise InputError("lora.init_lora_weights: orthogonal needs even ranks")
+    if choices.layers_to_transform is not None and isinstance(choices.target_modules, str):
+        raise InputError("lora.layers_to_transform: needs a list of target_modules, such as [q_proj, v_proj]")
     _check_layers(choices, model_name)
 
 
@@ -79,9 +86,10 @@ def _check_layers(choices: _Choices, model_name: str) -> None:
             raise InputError(f"lora.target_modules: {unknown('linear layer', target, endings)}")
     try:
         config = new_adapter_config(choices.model_dump(exclude={"init_lora_weights", "use_dora"}))
-        with torch.device("meta"):
+        with torch.device("meta"), warnings.catch_warnings():
+            warnings.filterwarnings("error", ".*(_pattern|exclude_modules)")  # of a name that matches nothing
             adapted: Any = get_peft_model(model, config)
-    except (ValueError, TypeError, re.error) as error:
+    except (ValueError, TypeError, re.error, Warning) as error:
         raise InputError(f"lora: {error}") from error
     if other := set(adapted.targeted_module_names) - set(linear) if linear else None:
         raise InputError(f"lora.target_modules: matches {min(other)}, but {_WHY_FIXED}")
