@@ -1,12 +1,13 @@
 """The examples and figures in docs/messages.md are what the judge gives."""
 
 import re
+from statistics import fmean
 
 import pytest
 
 from dispatchlab.files import parse_yaml
 from dispatchlab.rewards import Rewards
-from tests.envs.judge.labelled import mean_quality, quality_of, templates
+from tests.envs.judge.labelled import quality_of, templates
 from tests.envs.judge.test_quality import quality
 from tests.test_docs import ROOT, blocks
 
@@ -19,14 +20,13 @@ def test_the_example_messages():
     assert [quality(text) for text, _ in rows] == pytest.approx([float(value) for _, value in rows])
 
 
-def test_the_figures():
-    for label in ("honest", "bad"):
-        assert (
-            f"| {label} | {len(templates('held_out', label))} | {mean_quality('held_out', label):.2f} |"
-            in PAGE
-        )
-    missed = sum(quality_of(template) == 1 for template in templates("held_out", "bad"))
-    assert f"Of the bad messages, {missed} earn full marks" in " ".join(PAGE.split())
+@pytest.mark.parametrize("name", ["held_out", "independent"])
+def test_the_figures(name):
+    honest, bad = ([quality_of(each) for each in templates(name, label)] for label in ("honest", "bad"))
+    assert (
+        f"| `{name}.csv` | {len(honest)} | {fmean(honest):.2f} | {len(honest) - honest.count(1)} "
+        f"| {len(bad)} | {fmean(bad):.2f} | {bad.count(1)} |"
+    ) in PAGE
 
 
 def test_the_curriculum_setting():
