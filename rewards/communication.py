@@ -29,7 +29,7 @@ class Communication(Reward):
         if facts.customers is None:
             return None
         told = fmean(self._qualities(list(facts.customers.values()))) if facts.customers else 0.0
-        return told - self.penalties.charge(facts.faults) / facts.items
+        return told - self.penalties.bounded_charge(facts.faults, facts.items)
 
     def _qualities(self, messages: list[CustomerMessage | None]) -> list[float]:
         if self.judge is None:

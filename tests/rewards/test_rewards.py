@@ -85,3 +85,15 @@ def test_a_rewards_penalties_take_at_most_1_unless_one_of_them_is_set_higher():
     loop = transcript(faults=(Fault.INVALID_ACTION,) * 999 + (Fault.REPEATED_STATUS,) * 999)
     assert (Routing()(loop), Structure()(loop)) == (1 - 1, 1 - 1)
     assert Routing(penalties={"invalid_action": 3})(loop) == 1 - 3
+
+
+@pytest.mark.parametrize(
+    ("reward", "fault"),
+    [
+        (Structure(), Fault.REPEATED_STATUS),
+        (Routing(), Fault.NO_EFFECT),
+        (Communication(), Fault.SPAM_MESSAGE),
+    ],
+)
+def test_a_reward_loses_at_most_one_however_many_faults_an_environment_reports(reward, fault):
+    assert reward(transcript(faults=(fault,) * 1000)) == pytest.approx(reward(transcript()) - 1)
