@@ -77,21 +77,21 @@ class Reply:
     syntax: float
     concise: bool
     end_turns: int
-    """As written after any thinking, whether or not they are run."""
+    """Those of the answer, run or not. With no answer, as in a cut-off loop, all after any thinking."""
 
 
 def parse_reply(text: str) -> Reply:
-    written_end_turns = len(_END_TURN.findall(split_thought(text).text))
     payload = find_json(text, _holds_an_action)
     if payload is None:
         problem = Malformed("reply with a JSON array of actions")
+        written_end_turns = len(_END_TURN.findall(split_thought(text).text))
         return Reply((problem,), partial_credit(text, _KEYWORDS), False, written_end_turns)
     items = map(_with_action_type, items_in(payload.value))
     actions = tuple(map(_parse_action, items)) or (Malformed("no actions"),)
     syntax = (
         wrong_shape_credit(text, _KEYWORDS) if any(isinstance(each, Malformed) for each in actions) else 1.0
     )
-    end_turns = max(written_end_turns, sum(isinstance(action, EndTurn) for action in actions))
+    end_turns = sum(isinstance(action, EndTurn) for action in actions)
     return Reply(actions, syntax, payload.concise, end_turns)
 
 

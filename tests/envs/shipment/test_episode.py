@@ -128,6 +128,8 @@ def test_a_customer_whose_route_jams_later_is_owed_a_message_and_shown_its_cause
     [
         ([[END, END, END]], [Fault.DUPLICATE_END_TURN] * 2),
         (['<think>{"action_type":"end_turn"}</think>{"action_type":"end_turn"}'], []),
+        (['Draft: [{"action_type":"end_turn"}]\nFinal: [{"action_type":"end_turn"}]'], []),
+        (["[" + '{"action_type":"end_turn"},' * 3], [Fault.DUPLICATE_END_TURN] * 2),
         ([STATUS, STATUS, END, STATUS], [Fault.REPEATED_STATUS]),
         ([reroute(1, "R3")], [Fault.CONGESTED_ROUTE]),
         ([reroute(1, "R1")], [Fault.CONGESTED_ROUTE]),
