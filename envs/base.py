@@ -215,6 +215,10 @@ class Environment(ABC, Generic[TaskT]):
         """Terms of use to tell whoever loads this task."""
         return None
 
+    def doubts(self, task: TaskT) -> list[str]:
+        """What is valid in a task from a file, but looks like a slip."""
+        return []
+
     def points(self, transcripts: Sequence[Transcript]) -> dict[str, tuple[float, float]]:
         """Where a set of answers is marked in parts: each part's points, and the most it can get."""
         return {}

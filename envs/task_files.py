@@ -1,6 +1,7 @@
 """Tasks and answers on disk, and tasks on the Hugging Face Hub."""
 
 import re
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,18 +12,24 @@ from dispatchlab.envs.base import Environment, Problem, Task, TaskT
 from dispatchlab.envs.formats import FileFormat, JsonLines, Split
 from dispatchlab.errors import InputError
 from dispatchlab.files import validate
+from dispatchlab.terminal import printable
 
 _DATA_SET = re.compile(r"(?P<name>[^:]+)(?::(?P<config>[\w.-]*)(?::(?P<split>[\w.-]+))?)?")
 _HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+(?<!\.jsonl)(?<!\.json)(?<!\.csv)(?<!\.txt)")
 
 
 def load_tasks(environment: Environment[TaskT], source: str, default_split: str = "test") -> list[TaskT]:
-    """Read a file, or a data set as `HUB_ID[:CONFIG[:SPLIT]]`; a folder may stand for `HUB_ID`."""
+    """Read a file, or a data set as `HUB_ID[:CONFIG[:SPLIT]]`; a folder may stand for `HUB_ID`.
+
+    The environment's doubts about a task go to stderr.
+    """
     tasks: dict[str, TaskT] = {}
     for place, row in _rows(environment, source, default_split):
         task = validate(environment.task_type, row, f"{place}, as a {environment.name} task")
         if tasks.setdefault(task.id, task) is not task:
             raise InputError(f"{place}: the id {task.id!r} is used twice")
+        for doubt in environment.doubts(task):
+            print(printable(f"{place}: {doubt}"), file=sys.stderr)
     if not tasks:
         raise InputError(f"{source}: holds no tasks")
     return list(tasks.values())

@@ -78,12 +78,11 @@ class ShipmentEnvironment(Environment[ShipmentTask]):
             episode.step(reply)
         draw_episode(figure, *episode.play_out())
 
-    def notice(self, task: ShipmentTask) -> str | None:
-        slips = [
+    def doubts(self, task: ShipmentTask) -> list[str]:
+        return [
             f"no shipment can use {name!r}; did you mean {meant!r}?"
             for name, meant in task.misspelt_lanes().items()
         ]
-        return f"Task {task.id}: {' '.join(slips)}" if slips else None
 
     def named(self, tier: str) -> ShipmentTask:
         return (NAMED | NAMED_CRISES)[self.resolve_tier(tier)]

@@ -22,7 +22,7 @@ def test_a_real_day_is_read_solved_and_saved_whole(tmp_path):
     for given in ("Tue 9am", "for City Pharmacy", "due to vehicle breakdown", "due to heavy rain"):
         assert given in briefing
     assert set(ALL_REWARDS(transcript).values()) == {1}
-    assert (task.shipments[2].value, SHIPMENT.notice(task)) == (45000.5, None)
+    assert (task.shipments[2].value, SHIPMENT.doubts(task)) == (45000.5, [])
     save_tasks(tmp_path / "again.jsonl", SHIPMENT, [task], "val")
     assert load_tasks(SHIPMENT, str(tmp_path / "again.jsonl")) == [task]
 
@@ -52,7 +52,17 @@ def test_nor_do_case_and_dashes(lane):
 
 
 def test_a_misspelt_lane_or_place_gets_a_note():
-    assert "'Mumbia-Pune'; did you mean 'Mumbai-Pune'?" in SHIPMENT.notice(with_second_lane("Mumbia-Pune"))
+    assert SHIPMENT.doubts(with_second_lane("Mumbia-Pune")) == [
+        "no shipment can use 'Mumbia-Pune'; did you mean 'Mumbai-Pune'?"
+    ]
     stray = voyage(routes=[*LEGS, leg("R6", "Kakinda-Chennai", 9)])
-    assert "'Kakinda'; did you mean 'Kakinada'?" in SHIPMENT.notice(stray)
-    assert [SHIPMENT.notice(SHIPMENT.named(tier)) for tier in SHIPMENT.tiers] == [None] * 6
+    assert SHIPMENT.doubts(stray) == ["no shipment can use 'Kakinda'; did you mean 'Kakinada'?"]
+    assert [SHIPMENT.doubts(SHIPMENT.named(tier)) for tier in SHIPMENT.tiers] == [[]] * 6
+
+
+def test_the_note_is_shown_once_and_is_no_term_of_use(cli, tmp_path):
+    task, tasks = with_second_lane("Mumbia-Pune"), tmp_path / "tasks.jsonl"
+    save_tasks(tasks, SHIPMENT, [task], "val")
+    result = cli("solve", "shipment", tasks, "-o", tmp_path / "answers.jsonl")
+    assert (result.code, result.err.count("did you mean 'Mumbai-Pune'?")) == (0, 1)
+    assert SHIPMENT.notice(task) is None
