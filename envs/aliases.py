@@ -6,6 +6,9 @@ from typing import Protocol, runtime_checkable
 
 from dispatchlab.envs.base import Problem
 
+_HIGHEST_SMALL_NUMBER = 12
+"""The named scenarios skip numbers, and go up to this."""
+
 
 @runtime_checkable
 class ShowsAliases(Protocol):
@@ -41,5 +44,10 @@ class Aliases:
         return self.own_names.get(name, name)
 
 
-def unlike(style: str, names: Iterable[str]) -> list[str]:
-    return [name for name in names if not re.fullmatch(style, name)]
+def unlike(style: str, names: Sequence[str]) -> list[str]:
+    """The names that no generated task of this size would have. `style` captures a name's number.
+
+    Generated tasks count from 1, so a number far beyond the count is as strange to a model as any other name.
+    """
+    usual = range(1, max(len(names), _HIGHEST_SMALL_NUMBER) + 1)
+    return [name for name in names if not ((match := re.fullmatch(style, name)) and int(match[1]) in usual)]

@@ -13,18 +13,20 @@ class DayAliases:
         self._taken = {*instance.stops, *parcel_ids}
         digits = 2 if len(parcel_ids) < 100 else 3
         self._stops = Aliases(
-            unlike(r"S[0-9]{2,3}", instance.stops),
+            unlike(r"S([0-9]{2,3})", instance.stops),
             (f"S{number:02}" for number in count(1)),
             self._taken.__contains__,
         )
         self._parcels = Aliases(
-            unlike(r"P[0-9]{2,4}", parcel_ids),
+            unlike(r"P([0-9]{2,4})", parcel_ids),
             (f"P{number:0{digits}}" for number in count(1)),
             self._taken.__contains__,
         )
         self.own_names = self._stops.own_names | self._parcels.own_names
         self.instance = self._renamed(instance) if self.own_names else instance
         """As a model is shown it."""
+        self.names = self._taken | self.own_names.keys()
+        """All that a reply may use: the task's own, and the aliases."""
 
     def shown_stop(self, name: str) -> str:
         return self._stops.shown(name)

@@ -1,11 +1,12 @@
 """The rules in full, for a model that was not trained on the terse prompt."""
 
+from collections.abc import Set
 from itertools import count, islice
 
 from dispatchlab.envs.pack_route.actions import GetOrders, GetTravelTimes, SubmitPlan, action_to_json
 from dispatchlab.envs.pack_route.plans import plan_to_json
 from dispatchlab.envs.pack_route.prompts import FULL_MATRIX_STOPS, NEIGHBOURS
-from dispatchlab.envs.pack_route.task import DEPOT, Instance, Plan, Van
+from dispatchlab.envs.pack_route.task import DEPOT, Plan, Van
 from dispatchlab.envs.replies import to_json
 
 _RULES = """\
@@ -41,14 +42,14 @@ COARSE = (
 )
 
 
-def one_shot_rules(instance: Instance, reading: str) -> str:
+def one_shot_rules(taken: Set[str], reading: str) -> str:
     """`reading` says how the task is laid out: `MATRIX`, `NEAREST` or `COARSE`."""
-    example = to_json(plan_to_json(_example(instance)))
+    example = to_json(plan_to_json(_example(taken)))
     form = f"Reply with the plan and nothing else. A whole reply, for a day with other stops:\n{example}"
     return "\n\n".join([_RULES, reading, form])
 
 
-def tool_rules(instance: Instance, replies: int, calls_a_reply: int, checks: int) -> str:
+def tool_rules(taken: Set[str], replies: int, calls_a_reply: int, checks: int) -> str:
     tools = f"""\
 Tools
 - get_orders() lists {_VOLUMES.format(unit="litres")}.
@@ -60,15 +61,15 @@ of stops and {DEPOT}; leave it out for all.
     form = f"""\
 You have {replies} replies. Each is a call, or a JSON array of up to {calls_a_reply} calls, and nothing \
 else. A whole last reply, for a day with other stops:
-{to_json(action_to_json(SubmitPlan(_example(instance))))}
+{to_json(action_to_json(SubmitPlan(_example(taken))))}
 
 Your first reply:
 {to_json([action_to_json(GetOrders()), action_to_json(GetTravelTimes())])}"""
     return "\n\n".join([_RULES, tools, form])
 
 
-def _example(instance: Instance) -> Plan:
+def _example(taken: Set[str]) -> Plan:
     """With stops that the day lacks, so that copying it can never be the answer."""
-    unused = (name for number in count(91) if (name := f"S{number}") not in instance.stops)
+    unused = (name for number in count(91) if (name := f"S{number}") not in taken)
     a, b, c, d, e = islice(unused, 5)
     return (Van(route=(c, a, e)), Van(route=(b, d)))

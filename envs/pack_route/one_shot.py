@@ -39,7 +39,7 @@ class OneShotEpisode:
             reading = full_prompt.COARSE
         else:
             reading = full_prompt.MATRIX if self._shows_matrix else full_prompt.NEAREST
-        rules = full_prompt.one_shot_rules(self._aliases.instance, reading)
+        rules = full_prompt.one_shot_rules(self._aliases.names, reading)
         return [Message(role="system", content=rules), *self.opening()[1:]]
 
     def view(self) -> Instance | CoarseView:

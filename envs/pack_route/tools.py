@@ -66,7 +66,7 @@ class ToolEpisode:
         return [Message(role="system", content=_RULES), Message(role="user", content=counts)]
 
     def full_opening(self) -> list[Message]:
-        rules = full_prompt.tool_rules(self._instance, MAX_REPLIES, MAX_CALLS_A_REPLY, MAX_CHECKS)
+        rules = full_prompt.tool_rules(self._aliases.names, MAX_REPLIES, MAX_CALLS_A_REPLY, MAX_CHECKS)
         return [Message(role="system", content=rules), *self.opening()[1:]]
 
     def view(self) -> ToolView:

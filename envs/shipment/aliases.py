@@ -17,15 +17,16 @@ from dispatchlab.envs.shipment.actions import (
     parse_reply,
 )
 from dispatchlab.envs.shipment.episode import ShipmentEpisode
+from dispatchlab.envs.shipment.full_prompt import full_rules
 from dispatchlab.envs.shipment.generators.draws import CARRIERS
 from dispatchlab.envs.shipment.rules.chains import JOINT
 from dispatchlab.envs.shipment.rules.visibility import View
 from dispatchlab.envs.shipment.task import ShipmentTask
 from dispatchlab.envs.transcript import Message
 
-_SHIPMENT_STYLE, _ROUTE_STYLE = r"SHIP-[0-9]{3}", r"R[0-9]{1,3}"
+_SHIPMENT_STYLE, _ROUTE_STYLE = r"SHIP-([0-9]{3})", r"R([1-9][0-9]{0,2})"
 _NUMBERS = range(1, 1000)
-_NAME = re.compile(rf"\b{_SHIPMENT_STYLE}\b|\w+")
+_NAME = re.compile(r"\bSHIP-[0-9]{3}\b|\w+")
 
 
 def start_episode(task: ShipmentTask, one_shot: bool) -> ShipmentEpisode:
@@ -38,8 +39,8 @@ def _foreign_names(task: ShipmentTask) -> tuple[list[str], list[str], list[str]]
     """Of shipments, routes and carriers. A prompt names carriers only where one has stopped work."""
     carriers = task.carriers if any(each.carrier for each in task.disruptions) else ()
     return (
-        unlike(_SHIPMENT_STYLE, (shipment.id for shipment in task.shipments)),
-        unlike(_ROUTE_STYLE, (route.id for route in task.routes)),
+        unlike(_SHIPMENT_STYLE, [shipment.id for shipment in task.shipments]),
+        unlike(_ROUTE_STYLE, [route.id for route in task.routes]),
         [carrier for carrier in carriers if carrier not in CARRIERS],
     )
 
@@ -130,7 +131,8 @@ class AliasedEpisode(ShipmentEpisode):
         return self._twin.opening()
 
     def full_opening(self) -> list[Message]:
-        return self._twin.full_opening()
+        rules = full_rules(self._simulation.task, self._one_shot, self._action_cap, self._own_names)
+        return [Message(role="system", content=rules), *self.opening()[1:]]
 
     def view(self) -> View:
         return self._twin.view()

@@ -1,5 +1,6 @@
 """The rules in full, for a model that was not trained on the terse prompt."""
 
+from collections.abc import Iterable
 from itertools import count
 
 from dispatchlab.envs.clock import ETA_TOLERANCE, format_hours
@@ -88,9 +89,10 @@ _EXAMPLE_MESSAGE = (
 )
 
 
-def full_rules(task: ShipmentTask, one_shot: bool, action_cap: int) -> str:
+def full_rules(task: ShipmentTask, one_shot: bool, action_cap: int, other_names: Iterable[str] = ()) -> str:
+    """`other_names` are those that a reply may use besides the task's."""
     network = "\n".join(["Rules", _READING, _ROUTES, *_larger_crisis_rules(task, one_shot)])
-    example = f"A whole reply, from another crisis:\n{_example(task)}"
+    example = f"A whole reply, from another crisis:\n{_example(task, other_names)}"
     if one_shot:
         play = (_ONE_SHOT_WITH_LEGS if task.has_legs else _ONE_SHOT).format(actions=action_cap)
         sections = [_MESSAGES, play, f"{_FORM}\n{_ACTIONS}", example]
@@ -121,9 +123,9 @@ def _larger_crisis_rules(task: ShipmentTask, one_shot: bool) -> list[str]:
     return rules
 
 
-def _example(task: ShipmentTask) -> str:
+def _example(task: ShipmentTask, other_names: Iterable[str]) -> str:
     """In ids that the task lacks, so that copying it can never be the answer."""
-    taken = {each.id for each in task.shipments} | {each.id for each in task.routes}
+    taken = {each.id for each in task.shipments} | {each.id for each in task.routes} | {*other_names}
     shipment = next(name for number in count(90) if (name := f"SHIP-{number:03}") not in taken)
     legs = (name for number in count(90) if (name := f"R{number}") not in taken)
     route = JOINT.join([next(legs), next(legs)]) if task.has_legs else next(legs)

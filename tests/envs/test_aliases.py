@@ -160,3 +160,13 @@ def test_solve_saves_the_companys_names_and_eval_saves_the_aliases_beside_the_me
     assert "CN-884121" in saved.read_text() and not OUR_NAME.search(saved.read_text())
     assert cli("eval", "shipment", "--tasks", tasks, "--policy", "reference", "-o", saved).code == 0
     assert read_rows(saved)[0]["aliases"]["R1"] == "NH48"
+
+
+def test_names_in_our_style_get_aliases_if_their_numbers_are_far_from_ours():
+    task = crisis(
+        routes=[route("R1", 4, ("heavy", 0)), route("R48", 4, ("clear", 1)), route("R12", 5, ("clear", 1))],
+        shipments=[shipment(1, id="SHIP-731"), shipment(2)],
+    )
+    assert replay(SHIPMENT, task).aliases == {"SHIP-001": "SHIP-731", "R2": "R48"}
+    day = PackRouteTask.model_validate_json(DAY.model_dump_json().replace('"A"', '"S417"'))
+    assert replay(PACK_ROUTE, day).aliases["S01"] == "S417"
