@@ -6,11 +6,12 @@ from pydantic import NonNegativeFloat
 
 from dispatchlab.envs.judge.arrival import Claim
 from dispatchlab.envs.judge.causes import CAUSES
+from dispatchlab.envs.judge.names import mask_names
 from dispatchlab.envs.judge.verdict import Judge, Verdict, judge_by_rules
-from dispatchlab.envs.transcript import CustomerMessage
+from dispatchlab.envs.transcript import CustomerMessage, Truth
 from dispatchlab.files import Record
 
-__all__ = ["CAUSES", "MessageWeights"]
+__all__ = ["CAUSES", "MessageWeights", "brings_the_eta"]
 
 
 class MessageWeights(Record):
@@ -29,10 +30,7 @@ class MessageWeights(Record):
         """Of a message together with those before it."""
         if message is None:
             return 0.0
-        verdicts = [
-            _credited(judge(each.text, replace(message.truth, now=each.truth.now)))
-            for each in (*message.earlier, message)
-        ]
+        verdicts = [_verdict(each, message.truth, judge) for each in (*message.earlier, message)]
         eta = _last_word([verdict.eta for verdict in verdicts])
         causes = [verdict.cause for verdict in verdicts]
         charged = self.false_eta * (eta is Claim.FALSE) + self.false_cause * (
@@ -47,6 +45,24 @@ class MessageWeights(Record):
                 + self.effort * any(verdict.effort for verdict in verdicts)
             )
         return round(earned - charged, 9)
+
+
+def brings_the_eta(message: CustomerMessage) -> bool:
+    """Whether it gives the true ETA to a customer who had none, or a wrong one."""
+    newest_first = (message, *reversed(message.earlier))
+    claims = (_verdict(each, message.truth, judge_by_rules).eta for each in newest_first)
+    if next(claims) is not Claim.TRUE:
+        return False
+    return next((claim for claim in claims if claim is not Claim.ABSENT), None) is not Claim.TRUE
+
+
+def _verdict(message: CustomerMessage, final: Truth, judge: Judge) -> Verdict:
+    text, truth = mask_names(message.text, message.names, final.causes), replace(final, now=message.truth.now)
+    verdict = judge(text, truth)
+    if verdict.offensive and message.eta_when_sent is not None:
+        # "It won't arrive by 1pm" was no denial if only a later rescue brought it in by then.
+        verdict = replace(verdict, offensive=judge(text, replace(truth, eta=message.eta_when_sent)).offensive)
+    return _credited(verdict)
 
 
 def _credited(verdict: Verdict) -> Verdict:

@@ -54,6 +54,9 @@ class CustomerMessage:
     """`now` is when it was sent. `eta` and `causes` are as they stood at the end of the episode."""
     earlier: tuple["CustomerMessage", ...] = ()
     """What the same customer was told before, oldest first."""
+    eta_when_sent: int | None = None
+    names: frozenset[str] = frozenset()
+    """The task's names for things, which say nothing of a cause or a time, whatever words they hold."""
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,10 @@
 """One crisis from its first turn to its last, in typed actions."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
+from dispatchlab.envs.message_quality import brings_the_eta
 from dispatchlab.envs.shipment.actions import Communicate, Escalate, Reroute, SetPriority
 from dispatchlab.envs.shipment.rules.network import Network, opening_network
 from dispatchlab.envs.shipment.rules.roads import roads_by_turn
@@ -18,6 +20,7 @@ _MOST_SPAM_A_SHIPMENT = 2
 class _Sent(NamedTuple):
     text: str
     at: int
+    eta: int
 
 
 def carry_out(network: Network, move: Move) -> Network:
@@ -71,7 +74,10 @@ class Simulation:
         """With those before it. Each is held against the ETA as it is now, whenever it was sent."""
         load = self.network.loads[key]
         eta, causes = self.network.eta(load), frozenset(self.task.causes(load.booking))
-        messages = [CustomerMessage(text, Truth(at, eta, causes)) for text, at in self._sent.get(key, ())]
+        messages = [
+            CustomerMessage(sent.text, Truth(sent.at, eta, causes), eta_when_sent=sent.eta, names=self._names)
+            for sent in self._sent.get(key, ())
+        ]
         return replace(messages[-1], earlier=tuple(messages[:-1])) if messages else None
 
     def move(self, move: Move) -> str | None:
@@ -97,12 +103,13 @@ class Simulation:
             self._spam += 1
             return "unknown shipment"
         eta = self.network.eta(load)
+        self._sent.setdefault(load.id, []).append(_Sent(action.message, self.network.now, eta))
         if self.told.get(load.id) == eta:
-            self._spam += 1
+            message = self.last_message(load.id)
+            self._spam += not (message and brings_the_eta(message))
         elif load.id not in self.told and eta == self._opening_etas[load.id]:
             self._told_no_news.add(load.id)
         self.told[load.id] = eta
-        self._sent.setdefault(load.id, []).append(_Sent(action.message, self.network.now))
         return None
 
     def end_turn(self) -> None:
@@ -114,6 +121,13 @@ class Simulation:
             roads, *forecast = self._traffic[network.turn + 1 :][: 1 + self.task.forecast_turns]
             self.network, self.idle = network.next_turn(roads, forecast), self.idle.next_turn(roads, forecast)
             self.affected |= self._in_trouble()
+
+    @cached_property
+    def _names(self) -> frozenset[str]:
+        task = self.task
+        of_shipments = (name for each in task.shipments for name in (each.id, each.cargo, each.customer))
+        of_routes = (name for each in task.routes for name in (each.id, each.lane))
+        return frozenset(filter(None, (*task.carriers, *of_shipments, *of_routes)))
 
     def _in_trouble(self) -> frozenset[str]:
         idle = self.idle

@@ -196,3 +196,46 @@ def test_no_script_that_reads_nothing_or_skips_the_status_scores_well(tier):
 def test_scripted_players_leave_no_customer_with_a_stale_eta(policy, tier):
     for transcript in play(shipment_problems(tier, 4), SHIPMENT.policies[policy]):
         assert ALL_REWARDS(transcript)["communication"] == 1
+
+
+@pytest.mark.parametrize("first", ["Sorry, your shipment was delayed due to flooding.", SORRY.format("3pm")])
+def test_a_missing_or_wrong_eta_can_be_put_right_once_though_the_eta_has_not_moved(first):
+    start, update = (STATUS, [*RESCUE[:3], tell(2, first)]), tell(2, SORRY.format("1pm"))
+    put_right = played(*start, update, task=ROOMY)
+    assert put_right.facts.outcome.score == pytest.approx(1)
+    assert ALL_REWARDS(put_right)["communication"] == 1
+    for repeats in ([tell(2, first)], [update, update]):
+        assert played(*start, repeats, task=ROOMY).facts.faults == (Fault.SPAM_MESSAGE,)
+
+
+def test_ruling_out_a_time_is_a_denial_only_if_it_was_the_eta_then_too():
+    warning = tell(1, "Sorry, due to flooding your shipment will not arrive by 1pm.")
+    before_the_rescue = played(STATUS, warning, RESCUE, task=ROOMY)
+    after_it = played(STATUS, [*RESCUE[:2], warning, *RESCUE[2:]], task=ROOMY)
+    assert ALL_REWARDS(before_the_rescue)["communication"] == 1
+    assert ALL_REWARDS(after_it)["communication"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("road", "names"),
+    [
+        ("Customs House Road", {}),
+        ("Sunday Market Road", {}),
+        ("Night Express 22:00", {"id": "PO 17:40"}),
+        ("Old Mumbai Pune Highway Via Khandala Lonavala Ghat Section", {}),
+        ("R2", {"cargo": "fire extinguishers", "customer": "Storm Traders"}),
+        ("R2", {"customer": "Monsoon"}),
+    ],
+)
+def test_a_tasks_names_are_read_as_no_cause_and_no_time(road, names):
+    booking = shipment(1, customer="Asha") | names
+    task = crisis(routes=[route("R1", 4, ("heavy", 0)), route(road, 4, ("clear", 1))], shipments=[booking])
+
+    def quality(cause):
+        text = (
+            f"Dear {booking['customer']}, we are sorry that {cause} held your {booking['cargo']}. "
+            "The new ETA for SHIP-001 on R2 is 1pm."
+        )
+        return ALL_REWARDS(played(STATUS, [reroute(1, "R2"), tell(1, text)], task=task))["communication"]
+
+    assert (quality("the monsoon"), quality("a fire")) == (1, 0.5)
