@@ -11,6 +11,12 @@ from tests.helpers import PHASES, read_rows
 from tests.train.runs import weights
 
 
+@pytest.fixture(autouse=True)
+def few_tasks_to_check_limits_on(monkeypatch):
+    """Each of these needs a solver."""
+    monkeypatch.setattr("dispatchlab.train.planning.task_supply._GENERATED_SAMPLE", 2)
+
+
 def test_courier_runs_through_all_four_phases(train, run):
     assert train("--curriculum", "courier", "--max-steps", 2).code == 0
     assert not torch.equal(weights(run, "warmstart"), weights(run, "phase4"))
