@@ -77,6 +77,14 @@ class OwnFaults(Protocol):
     """Their names, which a curriculum may then use as penalties."""
 
 
+@runtime_checkable
+class DoubtsTasks(Protocol):
+    """An environment that can tell a likely slip in a task from a file."""
+
+    def doubts(self, task: Any) -> list[str]:
+        """What is valid in it, but was probably not meant."""
+
+
 def own_faults(environment: object) -> tuple[str, ...]:
     return tuple(environment.faults) if isinstance(environment, OwnFaults) else ()
 
@@ -214,10 +222,6 @@ class Environment(ABC, Generic[TaskT]):
     def notice(self, task: TaskT) -> str | None:
         """Terms of use to tell whoever loads this task."""
         return None
-
-    def doubts(self, task: TaskT) -> list[str]:
-        """What is valid in a task from a file, but looks like a slip."""
-        return []
 
     def points(self, transcripts: Sequence[Transcript]) -> dict[str, tuple[float, float]]:
         """Where a set of answers is marked in parts: each part's points, and the most it can get."""

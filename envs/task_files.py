@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dispatchlab.envs.aliases import in_own_names
-from dispatchlab.envs.base import Environment, Problem, Task, TaskT
+from dispatchlab.envs.base import DoubtsTasks, Environment, Problem, Task, TaskT
 from dispatchlab.envs.formats import FileFormat, JsonLines, Split
 from dispatchlab.errors import InputError
 from dispatchlab.files import validate
@@ -28,7 +28,7 @@ def load_tasks(environment: Environment[TaskT], source: str, default_split: str 
         task = validate(environment.task_type, row, f"{place}, as a {environment.name} task")
         if tasks.setdefault(task.id, task) is not task:
             raise InputError(f"{place}: the id {task.id!r} is used twice")
-        for doubt in environment.doubts(task):
+        for doubt in environment.doubts(task) if isinstance(environment, DoubtsTasks) else ():
             print(printable(f"{place}: {doubt}"), file=sys.stderr)
     if not tasks:
         raise InputError(f"{source}: holds no tasks")
