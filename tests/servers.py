@@ -31,7 +31,7 @@ def mock_server(respond, extra_headers=()):
                 self.end_headers()
                 self.wfile.write(b"" if self.command == "HEAD" else content)
 
-        do_GET = do_HEAD = do_POST
+        do_GET = do_HEAD = do_PUT = do_POST
 
         def log_message(self, *_):
             pass

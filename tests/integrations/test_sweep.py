@@ -27,11 +27,10 @@ def trial(end):
 
 @pytest.mark.parametrize("end", [0, -1])
 def test_each_parameter_is_a_setting(end):
-    phase = load_curriculum("shipment", as_overrides(trial(end))).phase1
-    assert (phase.learning_rate, phase.trainer["loss_type"]) == (
-        trial(end)["learning_rate"],
-        trial(end)["trainer.loss_type"],
-    )
+    chosen = trial(end)
+    curriculum = load_curriculum("shipment", as_overrides(chosen))
+    assert curriculum.phase1.learning_rate == chosen["learning_rate"]
+    assert curriculum.trainer["loss_type"] == chosen["trainer.loss_type"]
 
 
 @pytest.mark.slow
@@ -49,7 +48,7 @@ def test_each_trial_has_its_own_folder_and_one_run_that_ends_with_the_metric(tin
     runs, summaries = set(), {}
 
     def service(path, headers, body):
-        request = json.loads(body) if body[:1] == b"{" else {}
+        request = json.loads(body) if body and path != "/upload" else {}
         query, variables = request.get("query", ""), request.get("variables") or {}
         if summary := request.get("files", {}).get("wandb-summary.json"):
             summaries[path.split("/")[-2]] = json.loads(summary["content"][-1])
@@ -63,6 +62,11 @@ def test_each_trial_has_its_own_folder_and_one_run_that_ends_with_the_metric(tin
             runs.add(name := variables.get("name") or variables["id"])
             project = {"id": "1", "name": "dispatchlab", "entity": {"id": "1", "name": "me"}}
             return 200, {"data": {"upsertBucket": {"bucket": {"id": name, "name": name, "project": project}}}}
+        if "createRunFiles" in query:
+            files = [{"name": name, "uploadUrl": f"{url}/upload"} for name in variables["files"]]
+            return 200, {"data": {"createRunFiles": {"runID": "1", "uploadHeaders": [], "files": files}}}
+        if "createArtifact" in query:
+            return 200, {"data": {"createArtifact": {"artifact": {"id": "1", "state": "COMMITTED"}}}}
         found = {
             "id": "1",
             "name": "abc",
@@ -71,7 +75,7 @@ def test_each_trial_has_its_own_folder_and_one_run_that_ends_with_the_metric(tin
             "runs": {"edges": []},
         }
         viewer = {"id": "1", "entity": "me", "username": "me", "flags": "{}", "teams": {"edges": []}}
-        return 200, {"data": {"viewer": viewer, "project": {"sweep": found}}}
+        return 200, {"data": {"viewer": viewer, "project": {"sweep": found, "artifact": None}}}
 
     with mock_server(service) as url:
         settings = {

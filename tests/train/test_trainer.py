@@ -179,6 +179,7 @@ def test_the_tree_computes_each_of_trls_objectives(build, arguments):
     flat, batch = sample(build("phase1", "update=flat", f"trainer={arguments}"))
     batch["advantages"] = advantages_by_token(batch)
     if "num_iterations" in arguments:  # as if the first had moved the weights far
+        torch.manual_seed(1)
         batch["old_per_token_logps"] += 0.3 * torch.randn(batch["completion_ids"].shape)
     batch["advantages"][3] = 0  # the tree leaves such a rollout out, where that changes nothing
     tree = build("phase1", "tree_tokens=1", f"trainer={arguments}")
