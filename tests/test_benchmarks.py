@@ -1,11 +1,14 @@
 import json
 import os
 
+import pytest
+
 from benchmarks import agreement
 from benchmarks.random_models import TOY, save_random_model
 from tests.test_install import ROOT, python
 
 
+@pytest.mark.slow
 def test_both_sides_of_the_step_benchmark_play_the_same_episodes(tiny_dir):
     flags = ["--set", f"model={tiny_dir}", "--set", "precision=fp32", "--set", "warmstart_step_factor=0.01"]
     out = python(ROOT / "benchmarks/step.py", "--json", "--steps", 1, "--workloads", "shipment_easy", *flags)
@@ -14,6 +17,7 @@ def test_both_sides_of_the_step_benchmark_play_the_same_episodes(tiny_dir):
     assert stock["update_tokens"] > ours["update_tokens"] > 0
 
 
+@pytest.mark.slow
 def test_the_gpu_check_runs_what_a_cpu_can_and_says_why_it_skips_the_rest():
     table = python(ROOT / "benchmarks/gpu_check.py", "--toy", env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
     rows = {name: rest for name, *rest in (line.strip("| ").split(" | ") for line in table.splitlines())}
@@ -23,6 +27,7 @@ def test_the_gpu_check_runs_what_a_cpu_can_and_says_why_it_skips_the_rest():
         assert rows[name][0] == "skipped" and "GPU" in rows[name][2]
 
 
+@pytest.mark.slow
 def test_the_gpu_check_fails_a_tree_whose_nodes_see_all_the_others(tmp_path, monkeypatch):
     from dispatchlab.lm.tree.attention import TreePass, attend_grouped
 

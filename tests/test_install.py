@@ -45,6 +45,7 @@ def wheel(tmp_path_factory):
     return next(copy.glob("dist/*.whl"))
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_the_whole_tree_under_one_name(wheel):
     expected = {
         f"{package}/{(Path(parent) / name).relative_to(ROOT / folder).as_posix()}"
@@ -56,6 +57,7 @@ def test_the_wheel_holds_the_whole_tree_under_one_name(wheel):
     assert {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name} == expected
 
 
+@pytest.mark.slow
 def test_the_wheel_trains_outside_the_checkout(wheel, tiny_dir, tmp_path):
     zipfile.ZipFile(wheel).extractall(tmp_path)
     script = "import dispatchlab.train as t; print(t.__file__); from dispatchlab.cli import main; main()"
@@ -66,6 +68,7 @@ def test_the_wheel_trains_outside_the_checkout(wheel, tiny_dir, tmp_path):
     assert (tmp_path / "runs/quick-tiny/phase1/adapter/adapter_model.safetensors").is_file()
 
 
+@pytest.mark.slow
 def test_accelerate_launches_phase_2_from_nothing(tiny_dir, tmp_path):
     launch = ["-m", "accelerate.commands.launch", ROOT / "train/grpo.py", "--phase", 2, "--max-steps", 3]
     python(*launch, "--model", tiny_dir, "--set", "val_tasks=2", cwd=tmp_path)
@@ -74,6 +77,7 @@ def test_accelerate_launches_phase_2_from_nothing(tiny_dir, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_two_processes_with_a_resume_end_with_the_weights_of_one(cli, tiny_dir, tmp_path):
     arguments = [
         *QUICK,

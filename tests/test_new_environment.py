@@ -19,10 +19,12 @@ def project(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_the_example_is_under_100_lines(project):
     assert sum(len((project / name).read_text().splitlines()) for name in FILES.values()) < 100
 
 
+@pytest.mark.slow
 def test_it_passes_the_contract(project):
     contract = ["-m", "pytest", "tests/envs/test_contract.py", "-k", "loading_bay"]
     # pytest fails if a test does, and if `-k` finds none.
@@ -30,6 +32,7 @@ def test_it_passes_the_contract(project):
     assert "passed" in summary and "skipped" not in summary
 
 
+@pytest.mark.slow
 def test_it_trains_through_its_entry_point(project, tiny_dir, tmp_path):
     flags = ["--curriculum", project / "loading.yaml", "--model", tiny_dir, "--phase", 1, "--max-steps", 1]
     flags += ["--set", "tasks_per_step=8"]  # random replies seldom name a stop, so a single group may tie

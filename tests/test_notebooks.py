@@ -25,6 +25,7 @@ def execute(tmp_path):
     return outputs
 
 
+@pytest.mark.slow
 def test_the_colab_notebook_goes_on_after_a_disconnect(execute, train, tiny_dir, run):
     train("--phase", 1, "--max-steps", 1)
     flags = " ".join([*QUICK, "--model", str(tiny_dir)])
@@ -35,12 +36,14 @@ def test_the_colab_notebook_goes_on_after_a_disconnect(execute, train, tiny_dir,
     assert "phase4" in outputs[-1].data["text/html"]
 
 
+@pytest.mark.slow
 def test_the_tour_draws_and_scores_each_environment(execute):
     shown = [each.data for each in execute("tour.ipynb") if "data" in each]
     assert sum("image/png" in each for each in shown) == 4
     assert sum("'plan_grade': 1.0}" in each["text/plain"] for each in shown) == 3
 
 
+@pytest.mark.slow
 def test_a_reward_of_ones_own_is_trained_and_shown(execute, tiny_dir, run):
     settings = {"warmstart.steps": 4, "steps": 50, "val_tasks": 1, "precision": "fp32"}
     outputs = execute("own_reward.ipynb", MODEL=str(tiny_dir), SETTINGS=settings, RUN=str(run))

@@ -101,6 +101,7 @@ def test_the_hardware_picks_the_profile(plug_in, install, monkeypatch):
     ("status", "code", "message"),
     [(401, "GatedRepo", "is gated. Accept its terms"), (404, "RepoNotFound", "Check the spelling")],
 )
+@pytest.mark.slow
 def test_a_gated_or_misspelt_model_gets_one_message(tmp_path, status, code, message):
     with mock_server(lambda *_: (status, {}), [("X-Error-Code", code)]) as hub:
         environment = os.environ | {

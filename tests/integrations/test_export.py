@@ -93,6 +93,7 @@ def test_a_run_with_no_adapter_yet_says_so(cli, finished, tmp_path):
     assert "no stage has finished" in cli("export", finished, "-o", tmp_path / "model").err
 
 
+@pytest.mark.slow
 def test_push_uploads_every_file_to_a_private_repository(finished, tmp_path):
     bodies = {}
 

@@ -28,6 +28,7 @@ def evaluate(cli, tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_a_real_server_gives_the_replies_that_the_model_gives_here(evaluate, cli, tiny_dir, tmp_path):
     port = free_port()
     serve = ["serve", str(tiny_dir), "--host", "127.0.0.1", "--port", str(port), "--dtype", "float32"]

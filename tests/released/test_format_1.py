@@ -41,6 +41,7 @@ def other_shipped_recipes(monkeypatch):
     monkeypatch.setattr(loading, "_read", changed)
 
 
+@pytest.mark.slow
 def test_a_cut_off_run_goes_on_with_its_own_recipe_to_the_weights_that_its_release_reached(
     cli, stored, other_shipped_recipes
 ):

@@ -1,8 +1,10 @@
+import pytest
 from safetensors.torch import load_file
 
 from tests.helpers import read_rows
 
 
+@pytest.mark.slow
 def test_the_last_phase_of_crises_trains_on_all_three_tiers(train, run):
     short = ["--phase", 4, "--init-from", "base", "--max-steps", 1, "--set", "val_tasks=1"]
     short += ["--set", "group_size=2", "--set", "tasks_per_step=3"]

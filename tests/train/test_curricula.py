@@ -17,12 +17,14 @@ def few_tasks_to_check_limits_on(monkeypatch):
     monkeypatch.setattr("dispatchlab.train.planning.task_supply._GENERATED_SAMPLE", 2)
 
 
+@pytest.mark.slow
 def test_courier_runs_through_all_four_phases(train, run):
     assert train("--curriculum", "courier", "--max-steps", 2).code == 0
     assert not torch.equal(weights(run, "warmstart"), weights(run, "phase4"))
     assert "courier/2/routing" in read_rows(run / "phase4/metrics.jsonl")[1]
 
 
+@pytest.mark.slow
 def test_courier_warm_starts_from_a_contest_file(train, cli, run, tmp_path):
     cli("tasks", "courier", "--count", 6, "-o", tmp_path / "train.csv")
     result = train("--curriculum", "courier", *SHORT, "--tasks", tmp_path / "train.csv", "--phase", 1)
@@ -31,6 +33,7 @@ def test_courier_warm_starts_from_a_contest_file(train, cli, run, tmp_path):
     assert "courier/file/score" in read_rows(run / "phase1/metrics.jsonl")[0]
 
 
+@pytest.mark.slow
 def test_mixed_trains_one_model_and_keeps_metrics_by_environment_and_tier(train, run):
     assert train("--curriculum", "mixed", "--max-steps", 1, "--set", "tasks_per_step=3").code == 0
     (row,) = read_rows(run / "phase4/metrics.jsonl")

@@ -55,6 +55,7 @@ def sbatch(tmp_path, tiny_dir):
     return submit
 
 
+@pytest.mark.slow
 def test_two_machines_finish_a_phase_with_equal_weights_and_one_set_of_files(sbatch, tmp_path, run):
     own = ["--set", f"rewards.short.function={RECIPES}/house.py:short", "--set", "val_steps=1"]
     done = sbatch("--phase", 1, "--output-dir", run, *own)
@@ -72,6 +73,7 @@ def test_two_machines_finish_a_phase_with_equal_weights_and_one_set_of_files(sba
     assert len(list(run.glob("phase1/best-*"))) == 1
 
 
+@pytest.mark.slow
 def test_a_folder_that_the_machines_do_not_share_is_refused_before_training(sbatch, tmp_path):
     done = sbatch("--output-dir", "run")
     assert done.returncode != 0

@@ -24,6 +24,7 @@ from tests.train.runs import weights
     ],
     ids=["sampling", "flat update", "tree update"],
 )
+@pytest.mark.slow
 def test_a_failed_allocation_names_a_setting_and_the_run_goes_on_with_it(
     train, finished, finished_once, monkeypatch, settings, too_much, advice
 ):

@@ -44,6 +44,7 @@ def recovers(train, finished, finished_once):
     return check
 
 
+@pytest.mark.slow
 def test_a_run_killed_again_and_again_ends_with_the_weights_of_an_unbroken_one(tiny_dir, run, finished_once):
     moments = [
         "os.rename */base/.config.json*",
@@ -90,6 +91,7 @@ def test_a_signal_stops_cleanly(train, before_step_2, recovers, number):
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
 @pytest.mark.parametrize("name", ["optimizer.pt", "trainer_state.json"])
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_damages_nothing(train, finished, before_step_2, recovers, name):
     def fill_up(_):
         (finished / "phase4/checkpoint-2").mkdir()

@@ -75,6 +75,7 @@ def test_restart_moves_the_phase_and_those_after_it_aside(train, finished):
     assert not (finished / "phase4").exists()
 
 
+@pytest.mark.slow
 def test_a_capped_run_goes_on_to_the_weights_of_an_unbroken_one(train, run, finished_once):
     first = train("--phase", 1, "--max-steps", 1)
     assert "trained first: warmstart" in first.out
@@ -86,6 +87,7 @@ def test_a_capped_run_goes_on_to_the_weights_of_an_unbroken_one(train, run, fini
 
 
 @pytest.mark.parametrize("beta", [0, 0.1])
+@pytest.mark.slow
 def test_an_interrupted_phase_goes_on_from_its_last_whole_checkpoint(
     train, finished, tmp_path, monkeypatch, beta
 ):
@@ -136,6 +138,7 @@ def test_init_from_the_run_itself_can_be_repeated_and_survives_its_source(train,
     assert "moved" not in train("--phase", 1, "--dry-run").out  # phase 2 no longer depends on phase 1
 
 
+@pytest.mark.slow
 def test_a_stage_goes_on_with_other_memory_settings_and_another_precision(train, run):
     train("--phase", 1, "--init-from", "base", "--max-steps", 1)
     torch.save({}, run / "phase1/checkpoint-1/scaler.pt")  # as a run in fp16 leaves it
@@ -173,6 +176,7 @@ def test_a_task_file_is_split_and_trains_and_its_transcripts_can_be_graded(train
     assert "--tasks was" in train(*command, "--tasks", write_rows(tmp_path / "other.jsonl", rows[1:])).err
 
 
+@pytest.mark.slow
 def test_pack_route_trains_through_all_phases_on_generated_tasks_and_with_tools(train, run, monkeypatch):
     monkeypatch.setattr("dispatchlab.train.planning.task_supply._GENERATED_SAMPLE", 2)
     tools = "[{env: pack_route, tier: easy, mode: tools}]"

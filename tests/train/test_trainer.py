@@ -140,6 +140,7 @@ def loss_and_gradient(trainer, batch):
     ids=["one pass", "split, with beta", "split, with beta and checkpointing"],
 )
 @pytest.mark.parametrize("kind", ["llama", "qwen2", "qwen3"])
+@pytest.mark.slow
 def test_the_tree_update_has_the_loss_and_gradient_of_trls_flat_batch(
     build, tmp_path, monkeypatch, kind, settings
 ):
@@ -238,6 +239,7 @@ def test_the_tree_update_corrects_vllms_samples_as_trl_does(build):
 
 
 @pytest.mark.parametrize("scale", ["none", "group", "batch"])
+@pytest.mark.slow
 def test_our_advantages_are_trls_on_the_replies_and_0_elsewhere(build, scale):
     trainer = build("phase1", "tasks_per_step=2", f"trainer.scale_rewards={scale}")
     trainer.model.train()

@@ -17,6 +17,7 @@ from tests.train.runs import weights
 TWO_RULES = "val=[{env: courier, tier: 1}, {env: courier, tier: 1, rules: {invalid_cost: 9}}]"
 
 
+@pytest.mark.slow
 def test_val_steps_score_the_phases_own_tiers_keep_the_best_and_leave_training_as_it_is(
     train, cli, run, tmp_path
 ):

@@ -59,6 +59,7 @@ def brute_force(world):
 
 
 @pytest.mark.parametrize("subtask", SMALL)
+@pytest.mark.slow
 def test_the_reference_equals_brute_force_on_small_maps(subtask):
     for seed in range(25):
         world = world_for(small_task(subtask, seed))
@@ -68,6 +69,7 @@ def test_the_reference_equals_brute_force_on_small_maps(subtask):
 @pytest.mark.parametrize(
     "rules", [{"charge_cost": 0}, {"invalid_cost": 0}, {"first_step": 1, "pick_cost": 3, "energy_bonus": 0.5}]
 )
+@pytest.mark.slow
 def test_and_under_other_rules(rules):
     for seed in range(10):
         world = world_for(small_task(2, seed), **rules)

@@ -42,6 +42,7 @@ def test_v1_rows_can_be_played(cli, real_data, name, count):
     assert len(json.loads(result.out)["episodes"]) == count
 
 
+@pytest.mark.slow
 def test_the_published_tasks_train(cli, real_data, tiny_dir, tmp_path):
     arguments = [
         "--curriculum",
@@ -57,6 +58,7 @@ def test_the_published_tasks_train(cli, real_data, tiny_dir, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["v0-test", "v1-train-sample", "v1-test-sample"])
+@pytest.mark.slow
 def test_without_the_keys_solve_matches_every_optimum_and_best_known_cost(cli, real_data, tmp_path, name):
     tasks = real_data / f"pack_route/{name}.jsonl"
     rows = read_rows(tasks)

@@ -52,6 +52,7 @@ def test_the_validators_runtime_checks_pass_without_their_container(url_of, tmp_
         assert result.status.value == "pass", result.evidence
 
 
+@pytest.mark.slow
 def test_serve_listens_on_loopback_and_stops_quietly(tmp_path):
     tasks = write_rows(tmp_path / "tasks.jsonl", [pack_row()])
     command = [Path(sys.executable).with_name("dispatchlab"), "serve", "pack_route", "--port", "0"]
