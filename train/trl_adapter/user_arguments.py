@@ -107,7 +107,7 @@ def _problem_with(key: str, value: Any, config_class: Any) -> str | None:
         installed = ["none", *get_available_reporting_integrations()]
         missing = [each for each in reporters(value) if each not in installed]
         return unknown("installed reporter", str(missing[0]), installed) if missing else None
-    (declared,) = (each for each in fields(config_class) if each.name == key)
+    declared: Any = next(each for each in fields(config_class) if each.name == key)
     if (allowed := declared.metadata.get("choices")) and value not in list(allowed):
         return unknown("value", str(value), map(str, allowed))
     try:
