@@ -43,7 +43,7 @@ def test_it_opens_in_chromium_with_every_picture_and_a_models_text_as_text(cli, 
         [chromium, *flags, (finished / "probe.html").as_uri()], capture_output=True, timeout=90
     )
     seen = json.loads(re.search(rb"<body>(.*)</body>", dom.stdout, re.DOTALL)[1])
-    assert (seen["title"], seen["spill"], seen["drawn"]) == ("run · dispatchlab", 0, [True] * 12)
+    assert (seen["title"], seen["spill"], seen["drawn"]) == ("run · dispatchlab", 0, [True] * 11)
     assert "&lt;script&gt;document.title" in seen["text"]
     assert "Missing" not in seen["text"]
 

@@ -34,7 +34,7 @@ def test_courier_warm_starts_from_a_contest_file(train, cli, run, tmp_path):
 
 
 @pytest.mark.slow
-def test_mixed_trains_one_model_and_keeps_metrics_by_environment_and_tier(train, run):
+def test_mixed_trains_one_model_and_keeps_metrics_by_environment_and_tier(train, cli, run):
     assert train("--curriculum", "mixed", "--max-steps", 1, "--set", "tasks_per_step=3").code == 0
     (row,) = read_rows(run / "phase4/metrics.jsonl")
     assert {key for key in row if key.endswith("/score")} == {
@@ -44,6 +44,8 @@ def test_mixed_trains_one_model_and_keeps_metrics_by_environment_and_tier(train,
     }
     assert [key for key in row if key.endswith("/communication")] == ["shipment/easy/communication"]
     assert len(json.loads((run / "phase4/result.json").read_text())["val"]) == 3
+    assert cli("report", run).code == 0
+    assert 'alt="courier 1 score by step"' in (run / "report.html").read_text()
 
 
 @pytest.mark.parametrize("stage", PHASES)
