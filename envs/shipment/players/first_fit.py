@@ -7,10 +7,10 @@ counts the room down, so that each choice follows from the words just before it.
 from functools import partial
 
 from dispatchlab.envs.base import Situation
-from dispatchlab.envs.replies import find_json
 from dispatchlab.envs.shipment.actions import Action, EndTurn, Reroute, write_reply
 from dispatchlab.envs.shipment.players.messages import Wording, apology, varied_apology
 from dispatchlab.envs.shipment.players.policies import read_status, true_message
+from dispatchlab.envs.shipment.players.scratch import open_roads, shipment_note, with_scratch_line
 from dispatchlab.envs.shipment.rules.network import Load, Network
 from dispatchlab.envs.shipment.rules.roads import Road
 from dispatchlab.envs.shipment.rules.simulation import carry_out
@@ -24,7 +24,7 @@ def first_fit(situation: Situation[View], wording: Wording = apology) -> str:
     network, _ = view.networks
     scratch, moves = [], []
     for held in network.held_by_lane().values() if view.replies_this_turn <= 1 else ():
-        notes = [_room(network, road) for road in _open_roads(network, held[0])]
+        notes = [_room(network, road) for road in open_roads(network, held[0])]
         for load in held:
             move = _first_move(network, load)
             network = carry_out(network, move) if move else network
@@ -35,10 +35,7 @@ def first_fit(situation: Situation[View], wording: Wording = apology) -> str:
     if view.one_shot or not moves:
         waiting = [key for key, load in network.loads.items() if _needs_news(view, network, load)]
         actions += [*(true_message(view, network, key, wording) for key in waiting), EndTurn()]
-    reply = "\n".join(filter(None, ["; ".join(scratch), write_reply(actions)]))
-    # A large task's notes may be too long for a scratch line, and a user's ids may look like JSON.
-    payload = find_json(reply)
-    return reply if payload and payload.concise else write_reply(actions)
+    return with_scratch_line(scratch, actions)
 
 
 def first_fit_varied(situation: Situation[View]) -> str:
@@ -54,12 +51,8 @@ def _needs_news(view: View, network: Network, load: Load) -> bool:
     return firm and network.eta(load) != view.told[load.id]
 
 
-def _open_roads(network: Network, load: Load) -> list[Road]:
-    return [road for road in network.lane(load) if network.is_open(road) and not road.chained]
-
-
 def _first_move(network: Network, load: Load) -> Reroute | None:
-    roads = _open_roads(network, load) if network.queued(load) else []
+    roads = open_roads(network, load) if network.queued(load) else []
     carrier = network.carriers_for(load)[-1]
     if load.set_off or (not roads and carrier == load.carrier):
         return None
@@ -70,8 +63,7 @@ def _first_move(network: Network, load: Load) -> Reroute | None:
 
 
 def _note(after: Network, load: Load, move: Reroute | None) -> str:
-    state = "stopped" if load.carrier in after.stopped_carriers else "queued"
-    start = f"{load.id.removeprefix('SHIP-')} {state}"
+    start = shipment_note(after, load)
     if move is None:
         return f"{start} waits"
     if move.new_route == load.route:

@@ -20,6 +20,10 @@ def apology(cause: str, eta: str) -> str:
     return f"Sorry, your shipment was delayed due to {cause}. We now expect to deliver it to you by {eta}."
 
 
+def brief_apology(cause: str, eta: str) -> str:
+    return f"Sorry for the delay due to {cause}. We now expect to deliver by {eta}."
+
+
 def varied_apology(cause: str, eta: str, random: Random) -> str:
     (wording,) = random.choices(list(_WORDINGS_WITH_ODDS), list(_WORDINGS_WITH_ODDS.values()))
     return wording.format(cause=cause, eta=eta)
