@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, Self, TypeVar
 from pydantic import Field
 
 from dispatchlab.envs.formats import FileFormat, JsonLines, Split
-from dispatchlab.envs.transcript import ActionResult, Facts, Message, Transcript, replies_in
+from dispatchlab.envs.transcript import ActionResult, Facts, Message, Transcript, present_state, replies_in
 from dispatchlab.errors import InputError, unknown
 from dispatchlab.files import Record, validate
 
@@ -59,6 +59,14 @@ class ListsActions(Protocol):
 
     def last_actions(self) -> Sequence[ActionResult]:
         """Those of the latest `step`, in the order written."""
+
+
+@runtime_checkable
+class OffersReplies(Protocol):
+    """An episode of one decision a reply. Each observation tells the whole state, and lists the menu."""
+
+    def menu(self) -> Sequence[str]:
+        """The replies that are legal now. A local model draws only from these."""
 
 
 @runtime_checkable
@@ -120,6 +128,13 @@ class Situation(Generic[ViewT]):
     task_id: str
     messages: tuple[Message, ...]
     view: ViewT
+    menu: tuple[str, ...] = ()
+    """The legal replies, where the episode `OffersReplies`."""
+
+    @property
+    def prompt(self) -> tuple[Message, ...]:
+        """What a model is shown."""
+        return present_state(self.messages) if self.menu else self.messages
 
     @property
     def replies_given(self) -> int:

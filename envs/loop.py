@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from dispatchlab.envs.aliases import ShowsAliases
-from dispatchlab.envs.base import ListsActions, Policy, Problem, Situation
-from dispatchlab.envs.transcript import ActionResult, Message, Transcript, replies_in
+from dispatchlab.envs.base import ListsActions, OffersReplies, Policy, Problem, Situation
+from dispatchlab.envs.transcript import ActionResult, Message, Transcript, present_state, replies_in
 
 
 class Conversation:
@@ -17,6 +17,9 @@ class Conversation:
         self._episode = problem.environment.start(problem.task, problem.mode)
         self._messages = problem.prompt.opening(self._episode)
         self._actions: list[tuple[ActionResult, ...]] = []
+        # Looked up once: a critic replays episodes by the thousand, and a protocol is slow to check.
+        self._lists_actions = self._episode if isinstance(self._episode, ListsActions) else None
+        self._offers_replies = self._episode if isinstance(self._episode, OffersReplies) else None
         self.open = True
 
     @property
@@ -32,14 +35,14 @@ class Conversation:
         return dict(self._episode.aliases()) if isinstance(self._episode, ShowsAliases) else {}
 
     def situation(self, slot: int) -> Situation[Any]:
-        return Situation(slot, self._problem.task.id, self.messages, self._episode.view())
+        menu = tuple(self._offers_replies.menu()) if self._offers_replies else ()
+        return Situation(slot, self._problem.task.id, self.messages, self._episode.view(), menu)
 
     def advance(self, reply: str | None) -> None:
         if reply is not None:
             self._messages.append(Message(role="assistant", content=reply))
-            episode = self._episode
-            observation = episode.step(reply)
-            self._actions.append(tuple(episode.last_actions()) if isinstance(episode, ListsActions) else ())
+            observation = self._episode.step(reply)
+            self._actions.append(tuple(self._lists_actions.last_actions()) if self._lists_actions else ())
             if observation is not None:
                 self._messages.append(Message(role="user", content=observation))
                 return
@@ -73,6 +76,26 @@ def converse(problems: Sequence[Problem], policy: Policy) -> list[Conversation]:
 def play(problems: Sequence[Problem], policy: Policy) -> list[Transcript]:
     """Play the problems to their end, and score them."""
     return [conversation.finish() for conversation in converse(problems, policy)]
+
+
+def play_on(problem: Problem, replies: Iterable[str], policy: Policy | None) -> Transcript:
+    """Give these replies, and leave the rest to `policy`. Without one, it is played idle."""
+    conversation = resume(problem, replies)
+    while policy and conversation.open:
+        conversation.advance(*policy.reply([conversation.situation(0)]))
+    return conversation.finish()
+
+
+def has_menus(problem: Problem) -> bool:
+    return isinstance(problem.environment.start(problem.task, problem.mode), OffersReplies)
+
+
+def chats_of(problem: Problem, messages: Sequence[Message]) -> list[Sequence[Message]]:
+    """An episode as a model reads it: one chat, or with menus a short one for each decision."""
+    if not has_menus(problem):
+        return [messages]
+    replies = (place for place, each in enumerate(messages) if each["role"] == "assistant")
+    return [(*present_state(messages[:place]), messages[place]) for place in replies] or [messages]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What an episode leaves behind: its messages, and the typed facts that the rewards read."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal, TypedDict
@@ -13,6 +13,11 @@ class Message(TypedDict):
 
 def replies_in(messages: Iterable[Message]) -> list[str]:
     return [message["content"] for message in messages if message["role"] == "assistant"]
+
+
+def present_state(messages: Sequence[Message]) -> tuple[Message, ...]:
+    """Any system message, and the last observation."""
+    return (*(each for each in messages[:1] if each["role"] == "system"), messages[-1])
 
 
 class Fault(StrEnum):

@@ -4,6 +4,7 @@ import pytest
 
 from dispatchlab.lm.chat import Tokens
 from dispatchlab.rewards import Rewards
+from dispatchlab.train.step.collect import Collected
 from dispatchlab.train.step.credit import advantages_by_token, reward_spread
 from dispatchlab.train.step.metrics import step_metrics
 from dispatchlab.train.step.rollout import Group, Rollout
@@ -19,6 +20,10 @@ def group(*rewards):
         return Rollout([1], [2, 3, 4, 5], [0] * 4, [range(2), range(3, 4)], TRANSCRIPT, values, reward)
 
     return Group(PROBLEM, "shipment/easy", list(map(rollout, rewards)))
+
+
+def metrics_of(*groups):
+    return step_metrics(Collected(list(groups), list(groups)))
 
 
 def test_a_rollout_knows_the_span_of_each_reply():
@@ -37,7 +42,7 @@ def test_each_token_of_a_reply_gets_the_lead_over_the_groups_mean():
 
 def test_a_rollout_that_no_reward_applies_to_is_neither_credited_nor_counted_as_0():
     assert [each[0] for each in advantages_by_token(group(3, None, 1))] == [1, 0, -1]
-    assert step_metrics([group(3, None, 1)])["shipment/easy/mine"] == 2
+    assert metrics_of(group(3, None, 1))["shipment/easy/mine"] == 2
     assert advantages_by_token(group(None, None)) == [[0] * 4] * 2
 
 
@@ -45,4 +50,4 @@ def test_a_rollout_that_no_reward_applies_to_is_neither_credited_nor_counted_as_
 def test_the_rounding_of_equal_rewards_gives_no_credit(scale):
     tied = group(0.1 + 0.2, 0.3, 0.3)
     assert advantages_by_token(tied, reward_spread(scale, tied, tied.rewards)) == [[0] * 4] * 3
-    assert step_metrics([tied, group(0, 1)])["tied_groups"] == 0.5
+    assert metrics_of(tied, group(0, 1))["tied_groups"] == 0.5

@@ -1,7 +1,10 @@
 """Refusing a recipe that can't teach anything, before any model loads."""
 
+from typing import Any
+
 from dispatchlab.config import Curriculum
-from dispatchlab.envs import play
+from dispatchlab.envs import Policy, Situation, play
+from dispatchlab.envs.loop import Conversation
 from dispatchlab.errors import InputError
 from dispatchlab.stage_config import StageConfig
 from dispatchlab.train.planning.task_supply import TaskSupply
@@ -22,6 +25,41 @@ def check_rewards(config: StageConfig, supply: TaskSupply) -> None:
                 f"curriculum {config.curriculum.name}: {config.stage}.rewards: "
                 f"none with a weight above 0 applies to {problem.environment.name}"
             )
+
+
+def check_menus(config: StageConfig, supply: TaskSupply) -> None:
+    """A mode with menus needs a sampler and a loss that mask, and a critic that can go on from any state."""
+    phase, profile, place = (
+        config.phase,
+        config.profile,
+        f"curriculum {config.curriculum.name}: {config.stage}",
+    )
+    kinds = {(each.environment.name, each.mode): each for each in supply.stream(config.stage).sample()}
+    for (name, mode), problem in kinds.items():
+        if not (situation := Conversation(problem).situation(0)).menu:
+            continue
+        if profile.backend == "unsloth" or profile.sampler == "vllm":
+            raise InputError(
+                f"{place}: {name}'s mode {mode} draws replies from a menu, and "
+                f"{'Unsloth' if profile.backend == 'unsloth' else 'vLLM'} can't mask; "
+                "use backend=transformers and sampler=tree"
+            )
+        if phase.credit != "reply":
+            raise InputError(
+                f"{place}.credit: must be reply, "
+                f"since each decision of {name}'s mode {mode} has its own prompt"
+            )
+        policies = problem.environment.policies
+        if not _chooses(policies[phase.critic], situation):
+            able = ", ".join(key for key, policy in policies.items() if _chooses(policy, situation))
+            raise InputError(
+                f"{place}.critic: {phase.critic} doesn't choose from the menu of {name}'s mode {mode}, "
+                f"so it can't play on from a reply; these do: {able or 'none'}"
+            )
+
+
+def _chooses(policy: Policy, situation: Situation[Any]) -> bool:
+    return policy.reply([situation])[0] in situation.menu
 
 
 def check_transcripts(teacher: FileTeacher, supply: TaskSupply, curriculum: Curriculum) -> list[str]:

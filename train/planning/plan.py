@@ -12,7 +12,7 @@ from dispatchlab.errors import InputError
 from dispatchlab.runs import BEST, RunFolder, find_weights
 from dispatchlab.stage import BASE, WARM_START, Stage
 from dispatchlab.stage_config import StageConfig
-from dispatchlab.train.planning.checks import check_rewards, check_transcripts
+from dispatchlab.train.planning.checks import check_menus, check_rewards, check_transcripts
 from dispatchlab.train.planning.recipe import Recipe
 from dispatchlab.train.planning.request import Request
 from dispatchlab.train.planning.sweep import Trial
@@ -98,6 +98,7 @@ def plan_run(request: Request) -> RunPlan:
     pending = [each for each in stages if not each.finished]
     for each in pending:
         if each.stage.is_phase:
+            check_menus(each.config, supply)
             check_rewards(each.config, supply)
     missing = [each.stage.name for each in pending if each.stage not in (BASE, *asked)]
     if missing and request.phase != "all":

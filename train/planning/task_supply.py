@@ -161,6 +161,9 @@ class Stream:
         tier = source.environment.resolve_tier(source.tier) if source.tier and self.rows is None else "file"
         return f"{source.env}/{tier}"
 
+    def rollout_seed(self, index: int, member: int) -> str:
+        return f"{self.seed}/{self.stage}/{index}/{member}"
+
     def __getitem__(self, index: int) -> Problem:
         source = self._source(index)
         if self.rows is None:

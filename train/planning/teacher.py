@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, Protocol, Self
 from pydantic import BaseModel, model_validator
 
 from dispatchlab.envs import Message, Problem, play
-from dispatchlab.envs.loop import demonstrate
+from dispatchlab.envs.loop import chats_of, demonstrate
 from dispatchlab.errors import InputError
 from dispatchlab.files import read_jsonl, validate
 from dispatchlab.stage_config import TaskFile
@@ -56,7 +56,10 @@ class PolicyTeacher:
             transcript = demonstrate(problem)
         else:
             (transcript,) = play([problem], problem.environment.policies[self.policy])
-        return None if transcript is None else Demonstration(f"task {problem.task.id}", transcript.messages)
+        if transcript is None:
+            return None
+        chat = Random(problem.task.id).choice(chats_of(problem, transcript.messages))
+        return Demonstration(f"task {problem.task.id}", chat)
 
 
 class _Message(BaseModel):

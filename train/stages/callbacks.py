@@ -10,9 +10,10 @@ from transformers import TrainerCallback
 from dispatchlab.config import Phase
 from dispatchlab.errors import TrainingError
 from dispatchlab.runs import StageFolder
+from dispatchlab.stage import Stage
 from dispatchlab.train.stages.display import Bar
 from dispatchlab.train.stages.metrics_log import MetricsLog
-from dispatchlab.train.step.metrics import tie_advice
+from dispatchlab.train.step.advice import tie_advice, warnings_of
 
 _MOST_FP16_OVERFLOWS = 20
 """In fp16 an overflow only skips the step and halves the loss scale, which starts at 2 ** 16."""
@@ -66,6 +67,20 @@ class TieCallback(TrainerCallback):
     def on_log(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if tie_advice(state.log_history, self._phase):
             control.should_training_stop = control.should_save = True
+
+
+class WarningCallback(TrainerCallback):
+    """Says once that a phase has collapsed, or has learned to do nothing."""
+
+    def __init__(self, stage: Stage, phase: Phase, say: Callable[[str], None]) -> None:
+        self._stage, self._phase, self._say = stage, phase, say
+        self._said: set[str] = set()
+
+    def on_log(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        for name, warning in warnings_of(state.log_history, self._phase).items():
+            if name not in self._said:
+                self._say(f"{self._stage}, step {state.global_step}: {warning}")
+                self._said.add(name)
 
 
 class UnpaidRewardCallback(TrainerCallback):

@@ -24,6 +24,7 @@ from dispatchlab.train.stages.metrics_log import MetricsLog
 from dispatchlab.train.stages.stage_run import PhaseTasks, StageRun
 from dispatchlab.train.stages.validation import ValSet
 from dispatchlab.train.stages.wandb_log import WandbLog
+from dispatchlab.train.stages.warm_start import example
 from dispatchlab.train.trl_adapter.arguments import episodes_a_step, phase_arguments
 from dispatchlab.train.trl_adapter.tree_trainer import tree_obstacle
 
@@ -166,14 +167,23 @@ class CurriculumRun:
         return text
 
     def _cost(self, stage: StagePlan) -> str:
-        """Of the steps that are left, if the model's episodes are as long as the teacher's."""
+        """Of the steps that are left, if the model's replies are as long as the teacher's."""
         batches = max(0, stage.stop_step - stage.steps_done) // stage.config.iterations
         episodes, material = batches * episodes_a_step(stage.config), self._materials[stage.stage]
         indices = range(min(episodes, _MEASURED_TASKS) or 1)
         if isinstance(material, PhaseTasks):
-            examples = [example_tokens(material.stream[index], self._base) for index in indices]
+            examples = [
+                chat for index in indices for chat in example_tokens(material.stream[index], self._base)
+            ]
+            if stage.config.phase.credit == "reply":
+                replies = episodes * stage.config.phase.states
+                shown = sum(len(each.reply_starts) for each in examples)
+                written = replies * sum(sum(each.written) for each in examples) / shown
+                return f"{replies:,} replies, about {written:,.0f} tokens, and more at states that tie"
         else:
-            examples = [self._base.chat.episode(self._plan.teacher[index].messages) for index in indices]
+            examples = [
+                example(self._base.chat, stage.config, self._plan.teacher, index) for index in indices
+            ]
         tokens = episodes * fmean(len(each.ids) for each in examples)
         written = episodes * fmean(sum(each.written) for each in examples)
         return f"{episodes:,} episodes, about {tokens:,.0f} tokens, {written:,.0f} of them in replies"

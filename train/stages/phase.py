@@ -13,6 +13,8 @@ from dispatchlab.train.planning.task_supply import Stream
 from dispatchlab.train.stages.callbacks import TieCallback
 from dispatchlab.train.step import Experience, Step
 from dispatchlab.train.step.collect import EpisodeGroups
+from dispatchlab.train.step.imitation import Imitation
+from dispatchlab.train.step.reply_groups import ReplyGroups
 from dispatchlab.train.trl_adapter.arguments import phase_arguments
 from dispatchlab.train.trl_adapter.tree_trainer import TreeTrainer, tree_obstacle
 
@@ -32,10 +34,16 @@ def phase_trainer(
     )
     on_tree = methods.tree_update and tree_obstacle(arguments(whole_batch=True)) is None
     settings = arguments(whole_batch=on_tree)
-    step = Step(EpisodeGroups(stream, phase, profile.rollout_batch), settings.scale_rewards)
+    imitation = Imitation(backend.base.chat, config.curriculum.warmstart.teacher) if phase.imitation else None
+    collector = ReplyGroups if phase.credit == "reply" else EpisodeGroups
+    step = Step(
+        collector(stream, phase, profile.rollout_batch, imitation), settings.scale_rewards, phase.imitation
+    )
 
     def sample(indices: Sequence[int], trainer: Any) -> Experience:
-        with explaining_memory(Work.SAMPLING, profile, len(indices) * phase.group_size):
+        with explaining_memory(
+            Work.SAMPLING, profile, len(indices) // phase.groups_a_task * phase.group_size
+        ):
             return step(indices, partial(backend.training_policy, trainer, calibration, methods.sampler))
 
     trainer = partial(TreeTrainer, tree_tokens=profile.tree_tokens) if on_tree else backend.flat_trainer

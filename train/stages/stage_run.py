@@ -28,13 +28,14 @@ from dispatchlab.train.stages.callbacks import (
     MetricsCallback,
     UnpaidRewardCallback,
     ValCallback,
+    WarningCallback,
 )
 from dispatchlab.train.stages.display import Display
 from dispatchlab.train.stages.metrics_log import MetricsLog
 from dispatchlab.train.stages.phase import phase_trainer
 from dispatchlab.train.stages.validation import ValResult, ValSet, save_val_tasks, val_metrics
 from dispatchlab.train.stages.warm_start import warm_start_trainer
-from dispatchlab.train.step.metrics import tie_advice
+from dispatchlab.train.step.advice import tie_advice
 from dispatchlab.train.trl_adapter import mends
 from dispatchlab.train.trl_adapter.tree_trainer import TreeTrainer
 
@@ -134,6 +135,7 @@ class StageRun:
         trainer.add_callback(GradientCallback(self.folder))
         if plan.stage.is_phase:
             trainer.add_callback(UnpaidRewardCallback(plan.config.phase, self.display.say))
+            trainer.add_callback(WarningCallback(plan.stage, plan.config.phase, self.display.say))
         if isinstance(self.material, PhaseTasks) and (every := plan.config.phase.val_steps):
             model = trainer.accelerator.unwrap_model(trainer.model)
             trainer.add_callback(

@@ -26,19 +26,24 @@ class Experience:
 
     @property
     def rollouts(self) -> list[Rollout]:
-        return [rollout for group in self.groups for rollout in group.rollouts]
+        return [rollout for group in self.groups for rollout in group.rows]
 
 
 @dataclass(frozen=True)
 class Step:
     collector: Collector
     scale: RewardScale = "none"
+    imitation: float = 0.0
+    """The advantage of each token of a demonstration."""
 
     def __call__(self, indices: Sequence[int], make_policy: PolicyMaker) -> Experience:
         """`indices` are this process's places in the phase's stream of problems, one for each group."""
-        groups = self.collector.collect(indices, make_policy)
+        collected = self.collector.collect(indices, make_policy)
+        groups = collected.groups
         everyones = gather_object([reward for group in groups for reward in group.rewards])
         advantages = []
         for group in groups:
             advantages += advantages_by_token(group, reward_spread(self.scale, group, everyones))
-        return Experience(groups, advantages, step_metrics(groups))
+            if group.demonstration:
+                advantages.append(group.demonstration.on_replies(self.imitation))
+        return Experience(groups, advantages, step_metrics(collected))

@@ -1,30 +1,34 @@
-"""What a step's groups say of the run, and when a phase has stopped teaching."""
+"""What a step's groups say of the run."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
+from enum import Enum
 from statistics import fmean
-from typing import Any
 
 from accelerate.utils import gather_object
 
-from dispatchlab.config import Phase
-from dispatchlab.envs import Fault
+from dispatchlab.envs import Fault, Transcript
 from dispatchlab.envs.base import own_faults
-from dispatchlab.train.step.rollout import Group
+from dispatchlab.train.step.collect import Collected
+from dispatchlab.train.step.rollout import Group, Rollout
 
-_SOLVED_SCORE = 0.9
+Figures = Iterator[tuple[str, float]]
 
 
-def step_metrics(groups: Sequence[Group]) -> dict[str, float]:
-    """Means over all processes: in all, and by environment and tier."""
+def step_metrics(collected: Collected) -> dict[str, float]:
+    """Means over all processes: in all, by environment and tier, and by kind of reply."""
+    figures = [
+        *(figure for group in collected.groups for figure in _outcomes(group)),
+        *(figure for group in collected.drawn for figure in _variety(group)),
+        *(figure for transcript in collected.episodes for figure in _own_play(transcript)),
+    ]
     values = defaultdict(list)
-    for key, value in gather_object([figure for group in groups for figure in _figures(group)]):
+    for key, value in gather_object(figures):
         values[key].append(value)
     return {key: fmean(each) for key, each in values.items()}
 
 
-def _figures(group: Group) -> Iterator[tuple[str, float]]:
-    yield "tied_groups", group.tied
+def _outcomes(group: Group) -> Figures:
     for rollout in group.rollouts:
         facts = rollout.transcript.facts
         yield "score", facts.outcome.score
@@ -35,13 +39,35 @@ def _figures(group: Group) -> Iterator[tuple[str, float]]:
             yield f"{group.kind}/{name}", value
 
 
-def tie_advice(history: Sequence[Mapping[str, Any]], phase: Phase) -> str | None:
-    """Why the phase should end, if its last `max_tied_steps` steps all had nothing to learn from."""
-    steps = [row for row in history if "tied_groups" in row][-phase.max_tied_steps :]
-    if len(steps) < phase.max_tied_steps or any(row["tied_groups"] < 1 for row in steps):
-        return None
-    score = fmean(row["score"] for row in steps)
-    tied = f"Every group had equal rewards for {len(steps)} steps, at a score of {score:.2f}"
-    if score >= _SOLVED_SCORE:
-        return f"{tied}: these tasks are solved. Move on to harder ones, or raise the temperature."
-    return f"{tied}: the model never succeeds. Try a longer warm start, easier tasks or a higher temperature."
+def _variety(group: Group) -> Figures:
+    yield "tied_groups", group.tied
+    for rollout in group.rollouts:
+        for number, entropy in _entropy_by_reply(rollout).items():
+            kind = _kind_of_reply(rollout.transcript, number)
+            yield "reply_entropy", entropy
+            yield f"replies/{kind}/entropy", entropy
+            yield f"replies/{kind}/tied_groups", group.tied
+
+
+def _entropy_by_reply(rollout: Rollout) -> dict[int, float]:
+    """In nats a reply: its negative log-prob, whose mean over samples is the entropy."""
+    if rollout.first_reply is not None:
+        return {rollout.first_reply: -sum(rollout.logprobs)}
+    return {
+        number: -sum(rollout.logprobs[span.start : span.stop]) for number, span in enumerate(rollout.replies)
+    }
+
+
+def _kind_of_reply(transcript: Transcript, number: int) -> str:
+    """The type of its first action."""
+    actions = transcript.actions[number] if number < len(transcript.actions) else ()
+    if not actions or (action := actions[0].action) is None:
+        return "other"
+    return action.name if isinstance(action, Enum) else type(action).__name__
+
+
+def _own_play(transcript: Transcript) -> Figures:
+    facts = transcript.facts
+    well_formed = bool(facts.forms) and all(form.syntax == 1 for form in facts.forms)
+    yield "episodes/score", facts.outcome.score
+    yield "episodes/did_nothing", well_formed and not (facts.outcome.score or facts.progress or facts.faults)

@@ -66,11 +66,13 @@ def phase_arguments(
     """The tree update takes a process's `whole_batch` at once, since TRL would shuffle the groups apart."""
     phase, profile = config.phase, config.profile
     most_rows = sys.maxsize if whole_batch else profile.micro_batch
-    batch = derive_batch(profile.tasks_per_step, phase.group_size, PartialState().num_processes, most_rows)
+    group_rows = phase.group_size + bool(phase.imitation)
+    task_rows = phase.groups_a_task * group_rows
+    batch = derive_batch(profile.tasks_per_step, task_rows, PartialState().num_processes, most_rows)
     ours: dict[str, Any] = {
         "lr_scheduler_type": "constant_with_warmup" if config.trainer.get("warmup_steps") else "constant",
         "warmup_steps": 0,
-        "num_generations": phase.group_size,
+        "num_generations": group_rows,
         "temperature": phase.temperature,
         "beta": phase.beta,
         "reward_weights": [reward.weight for reward in phase.rewards.by_name().values()],

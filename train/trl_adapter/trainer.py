@@ -10,6 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 from trl import GRPOTrainer
 
 from dispatchlab.errors import TrainingError
+from dispatchlab.lm.masking import Mask, allowed_tensor
 from dispatchlab.rewards import Rewards
 from dispatchlab.train.step import Experience
 
@@ -32,11 +33,15 @@ class StepTrainer(GRPOTrainer):
         )
         self.sample = sample
         self._experience: Experience | None = None
+        self._mask: Mask | None = None
+        """Of the rows that TRL is working on, if any of them was drawn from a menu."""
 
     def _roll_out(self, prompts: list[Any], _: Any) -> dict[str, list[Any]]:
         # Each index arrives already repeated once for each member of its group.
         self._experience = self.sample([int(each) for each in prompts[:: self.num_generations]], self)
         rollouts = self._experience.rollouts
+        allowed = [each.allowed for each in rollouts]
+        self._use_mask(allowed_tensor(allowed, self.accelerator.device) if any(map(any, allowed)) else None)
         return {
             "prompt_ids": [list(each.prompt) for each in rollouts],
             "completion_ids": [list(each.completion) for each in rollouts],
@@ -67,7 +72,23 @@ class StepTrainer(GRPOTrainer):
         for key, value in experience.metrics.items():
             self._metrics["train"][key].append(value)
         advantages_BC = pad_sequence(list(map(torch.tensor, experience.advantages)), batch_first=True)
-        return batch | {"advantages": self._for_the_loss(advantages_BC).to(batch["advantages"])}
+        batch["advantages"] = self._for_the_loss(advantages_BC).to(batch["advantages"])
+        # In the batch, the mask is shuffled and split with its rows.
+        return batch | ({"allowed": self._mask.allowed_BCK} if self._mask else {})
+
+    def _use_mask(self, allowed_BCK: Tensor | None) -> None:
+        self._mask = None if allowed_BCK is None else Mask(allowed_BCK, self.temperature)
+
+    def _compute_loss(self, model: Any, inputs: dict[str, Any]) -> Tensor:
+        self._use_mask(inputs.get("allowed"))
+        loss: Tensor = super()._compute_loss(model, inputs)  # type: ignore[no-untyped-call]
+        return loss
+
+    def _get_per_token_logps_and_entropies(self, *arguments: Any, **options: Any) -> Any:
+        if self._mask is None:
+            return super()._get_per_token_logps_and_entropies(*arguments, **options)
+        model, ids_BT, attention_BT, _ = arguments
+        return *self._mask.score_flat(model, ids_BT, attention_BT, options.get("batch_size")), None
 
     def _for_the_loss(self, advantages_BC: Tensor) -> Tensor:
         return advantages_BC

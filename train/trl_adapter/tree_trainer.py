@@ -38,13 +38,14 @@ class TreeTrainer(StepTrainer):
             logprobs_BC[scored.rows_T, scored.columns_T] = scored.logprobs_T
 
         rows = rows_of(ids_BT, mask_BT, mask_BT[:, -completion_length:])
-        traverse(model, split(rows, self._tree_tokens), ids_BT.device, keep)
+        traverse(model, split(rows, self._tree_tokens), ids_BT.device, keep, self._mask)
         return logprobs_BC, None, None
 
     def _compute_loss(self, model: Any, inputs: dict[str, Any]) -> Tensor:
         """Runs the backward passes too, since a subtree's activations must go before the next one's come."""
+        self._use_mask(inputs.get("allowed"))
         # Until the walk reaches a token, its old log-prob stands in, which makes its ratio 1.
-        logprobs_BC = inputs.get("old_per_token_logps", inputs["sampling_per_token_logps"]).clone()
+        logprobs_BC = inputs.get("old_per_token_logps", inputs["sampling_per_token_logps"]).nan_to_num()
         entropies_BC = torch.zeros_like(logprobs_BC)
         reached_BC = torch.zeros_like(logprobs_BC, dtype=torch.bool)
 
@@ -60,7 +61,8 @@ class TreeTrainer(StepTrainer):
 
         rows = self._rows_that_teach(inputs)
         # The bare model, because processes differ in their number of passes and must not wait in any.
-        computed = traverse(self.model, split(rows, self._tree_tokens), logprobs_BC.device, loss_of)
+        subtrees = split(rows, self._tree_tokens)
+        computed = traverse(self.model, subtrees, logprobs_BC.device, loss_of, self._mask)
         loss = self._objective(inputs, logprobs_BC, entropies_BC).requires_grad_()
         self._log_update(entropies_BC[reached_BC], computed)
         if rows and self.accelerator.num_processes == 1:
@@ -74,7 +76,7 @@ class TreeTrainer(StepTrainer):
         """TRL's loss, for a model that had given these figures."""
         self._given = logprobs_BC, entropies_BC
         try:
-            loss: Tensor = super()._compute_loss(self.model, inputs)  # type: ignore[no-untyped-call]
+            loss: Tensor = super()._compute_loss(self.model, inputs)
         finally:
             self._given = None
         return loss

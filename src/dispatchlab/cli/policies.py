@@ -94,7 +94,7 @@ def _model_player(name: str, weights: str, problems: Sequence[Problem], settings
     trained_on = trained_prompt(folder) if folder else None
     problems = _with_prompt(problems, _choose_prompt(name, trained_on, settings.prompt))
     if trained_on is None and settings.prompt is None:
-        longest = max(len(example_tokens(problem, base).ids) for problem in problems)
+        longest = max(len(chat.ids) for problem in problems for chat in example_tokens(problem, base))
         if longest > base.context:
             note(f"{name} gets the terse prompt instead: its context is only {base.context} tokens.")
             problems = _with_prompt(problems, Prompt(style="terse"))

@@ -64,12 +64,20 @@ def by_label(sources: tuple[Source, ...]) -> dict[str, Source]:
     }
 
 
+def _check_policy(key: str, name: str, sources: tuple[Source, ...], hint: str = "") -> None:
+    for source in sources:
+        if name not in (known := source.environment.policies):
+            raise ValueError(f"{key}: {unknown(f'{source.env} policy', name, known)}{hint}")
+
+
 class WarmStart(Record):
     tasks: tuple[Source, ...] = ()
     steps: int = Field(ge=0, le=10**6)
     learning_rate: PositiveFloat
     teacher: str | None = Field(default=None, min_length=1)
     """A policy's name, or a `.jsonl` file of transcripts. By default, each environment's own choice."""
+    replies: PositiveInt | None = None
+    """Only this many of each episode are learned, from its start."""
     trainer: LibrarySettings = Field(default_factory=dict)
 
     @property
@@ -82,10 +90,8 @@ class WarmStart(Record):
             return self
         if not self.tasks and self.steps:
             raise ValueError("needs `tasks`, or a file of transcripts as its `teacher`")
-        for source in self.tasks:
-            if self.teacher is not None and self.teacher not in (known := source.environment.policies):
-                problem = unknown(f"{source.env} policy", self.teacher, known)
-                raise ValueError(f"teacher: {problem} (the name of a file must end in .jsonl)")
+        if self.teacher is not None:
+            _check_policy("teacher", self.teacher, self.tasks, " (the name of a file must end in .jsonl)")
         return self
 
 
@@ -94,14 +100,32 @@ class Phase(Record):
     rewards: Rewards
     steps: int = Field(ge=1, le=10**6)
     learning_rate: PositiveFloat
+    credit: Literal["episode", "reply"] = "episode"
+    """What a group compares: whole episodes of one task, or replies to one state."""
+    critic: str = "idle"
+    """With `credit: reply`, the policy that plays on from each reply."""
+    states: int = Field(default=4, ge=1, le=1024)
+    """With `credit: reply`, the groups that each of a step's tasks must give."""
     group_size: int = Field(default=4, ge=2, le=1024)
     temperature: float = 1.0
     beta: float = Field(default=0.0, ge=0)
+    imitation: float = Field(default=0.0, ge=0)
+    """The advantage of one more row in each group, which the warm start's teacher writes."""
     max_tied_steps: PositiveInt = 20
     """The phase ends after this many steps in a row in which every group's rewards were equal."""
     val_steps: PositiveInt | None = None
     trainer: LibrarySettings = Field(default_factory=dict)
     """These go on top of the curriculum's."""
+
+    @property
+    def groups_a_task(self) -> int:
+        return self.states if self.credit == "reply" else 1
+
+    @model_validator(mode="after")
+    def _critic_exists(self) -> Self:
+        if self.credit == "reply":
+            _check_policy("critic", self.critic, self.tasks)
+        return self
 
     @field_validator("temperature")
     @classmethod
@@ -187,6 +211,18 @@ class Curriculum(Record):
                         f"{stage}.rewards.{name}: an earlier phase gives this name to {functions[name]}, "
                         "and the two would share one curve; rename one"
                     )
+        return self
+
+    @model_validator(mode="after")
+    def _imitation_has_a_teacher(self) -> Self:
+        for stage, phase in self.phases.items():
+            if phase.imitation and self.warmstart.teacher_file:
+                raise ValueError(
+                    f"{stage}.imitation: needs a policy as warmstart.teacher, since a file can't answer "
+                    "the phase's tasks; set imitation=0, and use beta against drift"
+                )
+            if phase.imitation and self.warmstart.teacher:
+                _check_policy(f"{stage}.imitation: warmstart.teacher", self.warmstart.teacher, phase.tasks)
         return self
 
 

@@ -32,7 +32,7 @@ class OpenAIPolicy:
 
     def _ask(self, situation: Situation[Any]) -> str | None:
         try:
-            completion = self._server.complete(situation.messages, self._max_tokens)
+            completion = self._server.complete(situation.prompt, self._max_tokens)
         except RequestError as error:
             self.failures[situation.task_id] = str(error)
             return None

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from dispatchlab.envs import Message, Problem, Transcript, play
-from dispatchlab.envs.loop import demonstrate
+from dispatchlab.envs import Message, Problem, play
+from dispatchlab.envs.loop import chats_of, demonstrate
 from dispatchlab.envs.transcript import replies_in
 from dispatchlab.errors import InputError
 from dispatchlab.lm.chat import Tokens
@@ -30,12 +30,14 @@ class Calibration:
     drafter: Drafter
 
 
-def _example(problem: Problem) -> Transcript:
-    return demonstrate(problem) or play([problem], problem.environment.policies["random"])[0]
+def _example(problem: Problem) -> list[Sequence[Message]]:
+    transcript = demonstrate(problem) or play([problem], problem.environment.policies["random"])[0]
+    return chats_of(problem, transcript.messages)
 
 
-def example_tokens(problem: Problem, base: PretrainedModel) -> Tokens:
-    return base.chat.episode(_example(problem).messages)
+def example_tokens(problem: Problem, base: PretrainedModel) -> list[Tokens]:
+    """Of each chat of one episode."""
+    return list(map(base.chat.episode, _example(problem)))
 
 
 def calibrate(
@@ -51,7 +53,7 @@ def calibrate(
     """
     longest_reply = longest_episode = 0
     references: list[Tokens] = []
-    examples = ((f"task {each.task.id}", _example(each).messages) for each in problems)
+    examples = ((f"task {each.task.id}", chat) for each in problems for chat in _example(each))
     for name, messages in chain(more_examples, examples):
         tokens = base.chat.episode(messages)
         reply = max((len(base.chat.reply(text)) for text in replies_in(messages)), default=1)

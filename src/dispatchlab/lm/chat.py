@@ -1,12 +1,13 @@
 """Messages as token ids. Ids are only ever appended, so the trainer sees exactly what was sampled."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from transformers import PreTrainedTokenizerBase
 
 from dispatchlab.envs import Message
+from dispatchlab.lm.masking import Allowed, allowed_next
 
 _PLAIN_TEMPLATE = (
     "{{ bos_token or '' }}{% for message in messages %}{{ message.role }}:\n{{ message.content }}"
@@ -22,10 +23,32 @@ class Tokens:
 
     ids: list[int] = field(default_factory=list)
     written: list[bool] = field(default_factory=list)
-    """True where the policy wrote the token. Only these are trained on."""
+    """True where the policy chose the token. Only these are trained on."""
     logprobs: list[float] = field(default_factory=list)
     cut_off: bool = False
     """It ran out of tokens, within a reply or between two."""
+    allowed: dict[int, Allowed] = field(default_factory=dict)
+    """By position, the tokens among which a menu let the policy choose."""
+    reply_starts: list[int] = field(default_factory=list)
+
+    def __copy__(self) -> "Tokens":
+        return Tokens(
+            [*self.ids],
+            [*self.written],
+            [*self.logprobs],
+            self.cut_off,
+            {**self.allowed},
+            [*self.reply_starts],
+        )
+
+    @property
+    def prompt_length(self) -> int:
+        return self.reply_starts[0]
+
+    def last_reply(self) -> "Tokens":
+        """The same tokens, with all before the last reply as its prompt."""
+        start = self.reply_starts[-1]
+        return replace(self, written=[False] * start + self.written[start:], reply_starts=[start])
 
     def add_context(self, ids: Sequence[int]) -> None:
         self.ids += ids
@@ -33,9 +56,20 @@ class Tokens:
         self.logprobs += [0.0] * len(ids)
 
     def add_reply(self, ids: Sequence[int], logprobs: Sequence[float] | None = None) -> None:
+        self.reply_starts.append(len(self.ids))
         self.ids += ids
         self.written += [True] * len(ids)
         self.logprobs += logprobs or [0.0] * len(ids)
+
+    def add_option(
+        self, ids: Sequence[int], options: Sequence[Sequence[int]], logprobs: Sequence[float] | None = None
+    ) -> None:
+        """A reply from a menu. Where the menu left a single token, the policy chose nothing."""
+        self.add_reply(ids, logprobs)
+        for depth, position in enumerate(range(self.reply_starts[-1], len(self.ids))):
+            if len(allowed := allowed_next(options, ids[:depth])) > 1:
+                self.allowed[position] = allowed
+            self.written[position] = position in self.allowed
 
 
 class ChatFormat:

@@ -1,6 +1,7 @@
 """A language model as a policy."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from copy import copy
 from typing import Any, Literal
 
 from dispatchlab.envs import Situation
@@ -8,6 +9,7 @@ from dispatchlab.envs.thoughts import mark_open_thought
 from dispatchlab.errors import InputError
 from dispatchlab.lm.calibration import Calibration, TokenBudget
 from dispatchlab.lm.chat import ChatFormat, Tokens
+from dispatchlab.lm.choosing import Choice, choose
 from dispatchlab.lm.samplers.base import Request, Sampler
 from dispatchlab.lm.samplers.flat import FlatSampler
 from dispatchlab.lm.samplers.generate import GenerateSampler
@@ -29,11 +31,21 @@ class ModelPolicy:
         self._budget = budget
         self._seeds = seeds
         self.tokens: dict[int, Tokens] = {}
-        """Each slot's latest episode, up to its last sampled token."""
+        """Each slot's latest episode, up to its last sampled token. With a menu, its latest decision."""
         self.cut_off: set[str] = set()
         """The ids of the tasks on which an episode ran out of tokens."""
 
     def reply(self, situations: Sequence[Situation[Any]]) -> list[str | None]:
+        replies = self._write([each for each in situations if not each.menu])
+        replies |= self._choose([each for each in situations if each.menu])
+        return [replies.get(situation.slot) for situation in situations]
+
+    def fork(self, source: int, slots: Iterable[int]) -> None:
+        """Let these slots go on from where `source` stands."""
+        if source in self.tokens:
+            self.tokens |= {slot: copy(self.tokens[source]) for slot in slots}
+
+    def _write(self, situations: Sequence[Situation[Any]]) -> dict[int, str]:
         requests = [request for situation in situations if (request := self._request(situation))]
         replies = {}
         for request, sample in zip(requests, self._sampler.sample(requests) if requests else (), strict=True):
@@ -47,7 +59,31 @@ class ModelPolicy:
             if situation.slot not in replies or tokens.ids[-1] not in self._chat.stop_ids:
                 tokens.cut_off = True
                 self.cut_off.add(situation.task_id)
-        return [replies.get(situation.slot) for situation in situations]
+        return replies
+
+    def _choose(self, situations: Sequence[Situation[Any]]) -> dict[int, str]:
+        choices = [
+            Choice(
+                each.slot,
+                tuple(self._chat.before_reply((), each.prompt)),
+                [self._chat.reply(option) for option in each.menu],
+                # Each decision has a prompt of its own, so a position alone would repeat its random number.
+                f"{self._seed(each)}/{each.task_id}/{each.replies_given}",
+            )
+            for each in situations
+        ]
+        replies = {}
+        for situation, choice, sample in zip(
+            situations, choices, choose(self._sampler, choices), strict=True
+        ):
+            tokens = self.tokens[situation.slot] = Tokens()
+            tokens.add_context(choice.prompt)
+            tokens.add_option(sample.ids, choice.options, sample.logprobs)
+            replies[situation.slot] = situation.menu[choice.options.index(sample.ids)]
+        return replies
+
+    def _seed(self, situation: Situation[Any]) -> str:
+        return self._seeds[situation.slot] if self._seeds else ""
 
     def _request(self, situation: Situation[Any]) -> Request | None:
         if situation.replies_given == 0:
@@ -58,7 +94,7 @@ class ModelPolicy:
         context = (*ids, *self._chat.before_reply(ids, situation.messages))
         room = min(self._budget.reply, self._budget.episode - len(context))
         if room > 0:
-            return Request(situation.slot, context, room, self._seeds[situation.slot] if self._seeds else "")
+            return Request(situation.slot, context, room, self._seed(situation))
         if not ids:
             raise InputError(
                 f"task {situation.task_id}: its prompt of {len(context)} tokens leaves no room to reply"

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from dispatchlab.errors import TrainingError
+from dispatchlab.lm.masking import Allowed, allowed_tensor, hide_others
 
 _ROWS_IN_CACHE = 8
 _BLOCK = 128
@@ -23,6 +24,7 @@ class Request:
     context: tuple[int, ...]
     max_tokens: int
     seed: str
+    allowed: Allowed = ()
 
     def uniform(self, position: int) -> float:
         """The random number behind the token at a position: the same for any sampler, batch and drafts."""
@@ -54,9 +56,14 @@ class Sampler(Protocol):
 
 
 def draw(
-    logits_NV: Tensor, temperature: float, uniforms: Sequence[Sequence[float]]
+    logits_NV: Tensor,
+    temperature: float,
+    uniforms: Sequence[Sequence[float]],
+    allowed: Sequence[Allowed] = (),
 ) -> list[list[tuple[int, float]]]:
     """For each row of logits, a token and its log-prob for each random number. Temperature 0 is greedy."""
+    if any(allowed):
+        logits_NV = hide_others(logits_NV, allowed_tensor([allowed], logits_NV.device)[0])
     most = max(map(len, uniforms))
     uniforms_NK = torch.tensor([[*row, *[0.0] * (most - len(row))] for row in uniforms], dtype=torch.float64)
     rows = _ROWS_IN_CACHE if logits_NV.is_cpu else len(uniforms)

@@ -67,9 +67,8 @@ class FlatSampler:
             uniforms = [
                 [requests[row].uniform(len(requests[row].context) + len(samples[row].ids))] for row in live
             ]
-            for row, ((token, logprob),) in zip(
-                live, draw(logits_BV, self._temperature, uniforms), strict=True
-            ):
+            drawn = draw(logits_BV, self._temperature, uniforms, [requests[row].allowed for row in live])
+            for row, ((token, logprob),) in zip(live, drawn, strict=True):
                 samples[row].append(token, logprob, requests[row], self._stop_ids)
                 pending[row] = [] if samples[row].finished else [token]
         return samples

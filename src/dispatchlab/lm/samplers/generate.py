@@ -34,7 +34,7 @@ class GenerateSampler:
             uniforms = [
                 [request.uniform(len(request.context) + len(sample.ids))] for request, sample in pairs
             ]
-            drawn = draw(logits_BV, self._temperature, uniforms)
+            drawn = draw(logits_BV, self._temperature, uniforms, [each.allowed for each in requests])
             for (request, sample), ((token, logprob),) in zip(pairs, drawn, strict=True):
                 if not sample.finished:
                     sample.append(token, logprob, request, self._stop_ids)

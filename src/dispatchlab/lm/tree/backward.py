@@ -11,7 +11,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
+from dispatchlab.lm.masking import Mask
 from dispatchlab.lm.tree.attention import TreePass, attend_grouped
 from dispatchlab.lm.tree.splitting import NO_LABEL, Subtree
 from dispatchlab.lm.tree.trie import TokenTree
@@ -64,16 +66,17 @@ def traverse(
     subtrees: Sequence[Subtree],
     device: torch.device,
     loss_of: Callable[[Scored], Tensor | None],
+    mask: Mask | None = None,
     above: Mapping[int, Tensor] = MappingProxyType({}),
 ) -> int:
     """Run each pass, and its backward pass if `loss_of` gives a loss. Return the tokens computed."""
     computed = 0
     for subtree in subtrees:
-        forward, scored = _score(model, subtree, device, above)
+        forward, scored = _score(model, subtree, device, mask, above)
         loss = loss_of(scored)
         trunk = forward.pairs if subtree.below else {}
         leaves = {layer: pair.detach().requires_grad_(pair.requires_grad) for layer, pair in trunk.items()}
-        computed += len(forward.tree) + traverse(model, subtree.below, device, loss_of, leaves)
+        computed += len(forward.tree) + traverse(model, subtree.below, device, loss_of, mask, leaves)
         if loss is not None:
             reached = {layer: leaf.grad for layer, leaf in leaves.items() if leaf.grad is not None}
             torch.autograd.backward([loss, *map(trunk.__getitem__, reached)], [None, *reached.values()])
@@ -83,7 +86,7 @@ def traverse(
 
 
 def _score(
-    model: Any, subtree: Subtree, device: torch.device, above: Mapping[int, Tensor]
+    model: Any, subtree: Subtree, device: torch.device, mask: Mask | None, above: Mapping[int, Tensor]
 ) -> tuple[_SubtreePass, Scored]:
     tree, label_of, places = TokenTree(), {}, []
     for row in subtree.rows:
@@ -94,7 +97,13 @@ def _score(
                 places.append((row.index, depth + 1 - row.prompt_length, node))
     forward = _SubtreePass(tree, device, above)
     labels_1N = torch.tensor([list(label_of.values())], device=device)
+    rows_T, columns_T, nodes_T = torch.tensor(places, dtype=torch.long, device=device).reshape(-1, 3).T
+    if mask is not None:
+        # The first node too, since a trunk may have no label and a head needs some input.
+        kept_M, which_T = pad(nodes_T, (0, 1)).unique(return_inverse=True)
+        logits_TV = model(**forward.inputs(), logits_to_keep=kept_M).logits[0, which_T[:-1]]
+        figures = mask.score(logits_TV, labels_1N[0, nodes_T], rows_T, columns_T)
+        return forward, Scored(rows_T, columns_T, *figures)
     # TRL's fused head computes logits only where there is a label.
     output = model(**forward.inputs(), shift_labels=labels_1N, fused_lm_head=True)
-    rows_T, columns_T, nodes_T = torch.tensor(places, dtype=torch.long, device=device).reshape(-1, 3).T
     return forward, Scored(rows_T, columns_T, output.log_probs[0, nodes_T], output.entropy[0, nodes_T])

@@ -27,11 +27,16 @@ class KvCache:
         _, old_rows, heads, old_length, size = old.shape
         if rows <= old_rows and length <= old_length:
             return old
-        length = max(length + max(length // 4, _SPARE_TOKENS), old_length)
+        length = length + max(length // 4, _SPARE_TOKENS) if length > old_length else old_length
         # Zeros, because a mask doesn't hide a NaN.
         new = self._layers[layer] = old.new_zeros(2, max(rows, old_rows), heads, length, size)
         new[:, :old_rows, :, :old_length] = old
         return new
+
+    def copy_row(self, source: int, row: int, positions: slice) -> None:
+        for layer, old in self._layers.items():
+            stored = self.with_room(layer, row + 1, 0, old[0])
+            stored[:, row, :, positions] = stored[:, source, :, positions]
 
 
 def pads_queries(device: torch.device) -> bool:

@@ -8,10 +8,11 @@ from typing import Any
 
 import torch
 
+from dispatchlab.lm.masking import Allowed
 from dispatchlab.lm.samplers.base import Request, Sample, decoding, draw
 from dispatchlab.lm.tree.drafting import AcceptanceRecord, Drafter, DraftToken
 from dispatchlab.lm.tree.kv_cache import CachedPass, KvCache
-from dispatchlab.lm.tree.trie import TokenTree
+from dispatchlab.lm.tree.trie import TokenTree, shared_length
 
 _MOST_DRAFT_TOKENS = 64
 _MOST_DRAFT_TOKENS_A_PASS = 256
@@ -44,37 +45,47 @@ class TreeSampler:
         self._hits = self._misses = 0
 
     def sample(self, requests: Sequence[Request]) -> list[Sample]:
-        rollouts = [_Rollout(request, self._still_valid(request)) for request in requests]
+        rollouts = [_Rollout(request, self._reuse(request)) for request in requests]
         with decoding(self._model):
             while live := [rollout for rollout in rollouts if not rollout.sample.finished]:
                 self._advance(live)
         self._stored |= {each.request.slot: each.ids[: each.computed] for each in rollouts}
         return [rollout.sample for rollout in rollouts]
 
-    def _still_valid(self, request: Request) -> int:
-        stored = self._stored.pop(request.slot, ())
-        return len(stored) if request.context[:-1][: len(stored)] == stored else 0
+    def _reuse(self, request: Request) -> int:
+        """Give its row the longest start of its context that any row holds, and return that length."""
+        context, own = request.context[:-1], self._stored.get(request.slot, ())
+        if own and context[: len(own)] == own:
+            return len(own)
+        shared = {slot: shared_length(context, ids) for slot, ids in self._stored.items()}
+        source = max(shared, key=shared.__getitem__, default=request.slot)
+        have, most = shared.get(request.slot, 0), shared.get(source, 0)
+        if most > have:
+            self._cache.copy_row(source, request.slot, slice(have, most))
+        self._stored[request.slot] = context[:most]
+        return most
 
     def _advance(self, live: list[_Rollout]) -> None:
         """One forward pass. Each rollout then draws for as long as it stays on computed nodes."""
         tree = TokenTree()
-        uniforms: defaultdict[int, list[float]] = defaultdict(list)
+        uniforms: defaultdict[tuple[int, Allowed], list[float]] = defaultdict(list)
         walks, chains = [], self._drafts(live)
         for rollout, chain in zip(live, chains, strict=True):
             nodes = tree.add([*rollout.ids, *(each.token for each in chain)], rollout.computed)[
                 -len(chain) - 1 :
             ]
-            walks.append([(node, len(uniforms[node])) for node in nodes])
-            for node in nodes:
-                uniforms[node].append(rollout.request.uniform(tree.depths[node] + 1))
+            places = [(node, rollout.request.allowed) for node in nodes]
+            walks.append([(place, len(uniforms[place])) for place in places])
+            for node, allowed in places:
+                uniforms[node, allowed].append(rollout.request.uniform(tree.depths[node] + 1))
         device = self._model.device
         inputs = CachedPass(tree, device, self._cache, [each.request.slot for each in live]).inputs()
-        logits_NV = self._model(**inputs, logits_to_keep=torch.tensor(list(uniforms), device=device)).logits[
-            0
-        ]
-        drawn = dict(zip(uniforms, draw(logits_NV, self._temperature, list(uniforms.values())), strict=True))
+        kept, masks = zip(*uniforms, strict=True)
+        logits_NV = self._model(**inputs, logits_to_keep=torch.tensor(kept, device=device)).logits[0]
+        draws = draw(logits_NV, self._temperature, list(uniforms.values()), masks)
+        drawn = dict(zip(uniforms, draws, strict=True))
         for rollout, walk, chain in zip(live, walks, chains, strict=True):
-            self._walk(rollout, [drawn[node][turn] for node, turn in walk], chain)
+            self._walk(rollout, [drawn[place][turn] for place, turn in walk], chain)
 
     def _walk(self, rollout: _Rollout, draws: list[tuple[int, float]], chain: list[DraftToken]) -> None:
         for (token, logprob), draft in zip(draws, [*chain, None], strict=True):

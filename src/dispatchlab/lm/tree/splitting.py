@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import compress, groupby, pairwise, takewhile
-from operator import eq
+from itertools import compress, groupby, pairwise
 
 from torch import Tensor
+
+from dispatchlab.lm.tree.trie import shared_length
 
 NO_LABEL = -100
 _SHORTEST_TRUNK = 32
@@ -85,4 +86,4 @@ def _size(rows: Sequence[Row]) -> int:
 
 
 def _shared(first: Row, second: Row) -> int:
-    return len(list(takewhile(bool, map(eq, first.steps, second.steps))))
+    return shared_length(first.steps, second.steps)

@@ -6,6 +6,13 @@ asynchronous trainer (`TreeRow`), and verl shares a group's prompt.
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
+from operator import eq
+
+
+def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
+    """Of what two sequences share at their start."""
+    return len(list(takewhile(bool, map(eq, first, second))))
 
 
 @dataclass(frozen=True)
