@@ -1,7 +1,7 @@
 """A teacher of the protocol alone. It shows every action and field, and chooses among them at random.
 
-For each lane, its scratch line notes the first held shipment and the open routes, as the status lists them,
-and then a choice that takes no heed of the note. GRPO can only strengthen what a model sometimes does,
+Its scratch line copies from the status each lane's first open route and first held shipment,
+and then makes a choice that takes no heed of them. GRPO can only strengthen what a model sometimes does,
 and a small model learns a choice quickly when the facts that bear on it stand just before it.
 """
 
@@ -33,10 +33,9 @@ def naive(situation: Situation[View]) -> str:
         named = [key for key in network.loads if key in situation.messages[-1]["content"]]
         return with_scratch_line([], [*_messages(view, network, named), EndTurn()])
     notes, actions = [], list[Action]()
-    for load, *_ in network.held_by_lane().values():
-        routes = " ".join(road.id for road in open_roads(network, load)) or "none"
+    for route, load in _openings(network):
         choice = random.choice(_choices(network, load, random))
-        notes.append(f"{shipment_note(network, load)}, open {routes}: {choice.words}")
+        notes.append(f"{route} open, {shipment_note(network, load)}: {choice.words}")
         if choice.move:
             actions.append(choice.move)
             network = carry_out(network, choice.move)
@@ -45,6 +44,13 @@ def naive(situation: Situation[View]) -> str:
     if view.one_shot or not any(isinstance(action, Reroute) for action in actions):
         actions.append(EndTurn())
     return with_scratch_line(notes, actions)
+
+
+def _openings(network: Network) -> list[tuple[str, Load]]:
+    """It passes over lanes with no open route, so a model that writes only one note isn't stuck on them."""
+    firsts = [loads[0] for loads in network.held_by_lane().values()]
+    openings = [(road.id, load) for load in firsts for road in open_roads(network, load)[:1]]
+    return openings or [("none", load) for load in firsts[:1]]
 
 
 def _choices(network: Network, load: Load, random: Random) -> list[_Choice]:
