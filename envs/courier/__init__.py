@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 from dispatchlab.envs.base import Environment, Policy
 from dispatchlab.envs.courier import generator
-from dispatchlab.envs.courier.actions import Action, parse_answer
+from dispatchlab.envs.courier.actions import Action, Reading, parse_answer
 from dispatchlab.envs.courier.contest_files import ContestFiles
 from dispatchlab.envs.courier.episode import CourierEpisode, read
-from dispatchlab.envs.courier.policies import EXPLOITS, HALFWAY, POLICIES, fixed, planning
+from dispatchlab.envs.courier.policies import EXPLOITS, HALFWAY, POLICIES, fixed, greedy_in_steps, planning
 from dispatchlab.envs.courier.rules import Rules
 from dispatchlab.envs.courier.solvers import solve
+from dispatchlab.envs.courier.steps import StepEpisode
 from dispatchlab.envs.courier.task import POINTS, CourierTask
 from dispatchlab.envs.courier.world import world_of
+from dispatchlab.envs.menus import STEPS
 from dispatchlab.envs.transcript import Transcript
 
 if TYPE_CHECKING:
@@ -28,7 +30,7 @@ __all__ = ["Action", "CourierEnvironment"]
 class CourierEnvironment(Environment[CourierTask]):
     name = "courier"
     task_type = CourierTask
-    modes = ("traced", "contest")
+    modes = ("traced", "contest", STEPS)
     tiers = tuple(map(str, POINTS))
     policies = MappingProxyType(POLICIES)
     exploits = EXPLOITS
@@ -36,8 +38,11 @@ class CourierEnvironment(Environment[CourierTask]):
     file_format = ContestFiles()
     rules: Rules = Rules()
 
-    def start(self, task: CourierTask, mode: str) -> CourierEpisode:
-        return CourierEpisode(world_of(task.scenario, self.rules), task.subtask, mode)
+    def start(self, task: CourierTask, mode: str) -> CourierEpisode | StepEpisode:
+        world = world_of(task.scenario, self.rules)
+        if mode == STEPS:
+            return StepEpisode(task.id, world, task.subtask)
+        return CourierEpisode(world, task.subtask, mode)
 
     def generate(self, tier: str, task_id: str, random: Random) -> CourierTask:
         return generator.generate(int(tier), task_id, random, self.rules)
@@ -49,12 +54,21 @@ class CourierEnvironment(Environment[CourierTask]):
         return planning(lambda world, _: solve(world, seconds))
 
     def teacher(self, task: CourierTask) -> Policy | None:
-        return fixed(parse_answer(task.target_actions)) if task.target_actions else super().teacher(task)
+        whole = fixed(parse_answer(task.target_actions)) if task.target_actions else POLICIES["reference"]
+        return greedy_in_steps(otherwise=whole)
 
     def draw(self, figure: "Figure", task: CourierTask, replies: Sequence[str], mode: str) -> None:
         from dispatchlab.envs.courier.drawing import draw_path
 
-        draw_path(figure, world_of(task.scenario, self.rules), read("".join(replies[:1]), mode))
+        draw_path(figure, world_of(task.scenario, self.rules), self._reading_of(task, replies, mode))
+
+    def _reading_of(self, task: CourierTask, replies: Sequence[str], mode: str) -> Reading:
+        episode = self.start(task, mode)
+        if not isinstance(episode, StepEpisode):
+            return read("".join(replies[:1]), mode)
+        for reply in replies:
+            episode.step(reply)
+        return episode.reading()
 
     def tier_of(self, task: CourierTask) -> str:
         return str(task.subtask)

@@ -9,7 +9,7 @@ from dispatchlab.envs.courier.actions import Action, Reading, read_answer
 from dispatchlab.envs.courier.full_prompt import full_rules
 from dispatchlab.envs.courier.grading import facts_of
 from dispatchlab.envs.courier.replies import read_reply
-from dispatchlab.envs.courier.simulation import simulate
+from dispatchlab.envs.courier.simulation import Result, simulate
 from dispatchlab.envs.courier.world import World
 from dispatchlab.envs.transcript import ActionResult, Facts, Message
 
@@ -51,15 +51,17 @@ class CourierEpisode:
             self._result = simulate(self._view.world, self._reading.actions)
 
     def last_actions(self) -> list[ActionResult]:
-        if self._reading is None:
-            return []
-        if self._reading.flaw:
-            return [ActionResult(None, error=self._reading.flaw)]
-        steps = zip_longest(self._reading.actions, self._result.invalid_odds)
-        return [_result_of(Action(action), invalid_odds) for action, invalid_odds in steps]
+        return [] if self._reading is None else results_of(self._reading, self._result)
 
     def finish(self) -> Facts:
         return facts_of(self._view.world, self._subtask, self._reading, self._result)
+
+
+def results_of(reading: Reading, result: Result) -> list[ActionResult]:
+    if reading.flaw:
+        return [ActionResult(None, error=reading.flaw)]
+    steps = zip_longest(reading.actions, result.invalid_odds)
+    return [_result_of(Action(action), invalid_odds) for action, invalid_odds in steps]
 
 
 def _result_of(action: Action, invalid_odds: float | None) -> ActionResult:

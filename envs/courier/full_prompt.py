@@ -9,6 +9,11 @@ _GOAL = (
     "You steer a robot on a grid. Write one sequence of actions that delivers every parcel on time, in as "
     "few steps as you can."
 )
+_STEPS_GOAL = (
+    "You steer a robot on a grid, an action at a time, to deliver every parcel in as few steps as you can. "
+    "You are shown its cell and its next goal. A move is marked nearer or farther as if there were no walls, "
+    "or again if the robot has been on that cell since its last PICK or DROP."
+)
 _RULES = """\
 Rules
 - A cell is row,column, counted from 0,0 at the top left. UP lowers the row by 1 and DOWN raises it. LEFT \
@@ -43,9 +48,17 @@ _EXAMPLE_WAYS = ((DOWN, RIGHT), (UP, LEFT), (RIGHT, UP), (LEFT, DOWN))
 
 
 def full_rules(world: World, mode: str) -> str:
+    return "\n\n".join([_GOAL, _rules_and_score(world), f"{_FORMS[mode]} {_example(world)}"])
+
+
+def step_rules(world: World) -> str:
+    return "\n\n".join([_STEPS_GOAL, _rules_and_score(world)])
+
+
+def _rules_and_score(world: World) -> str:
     values = world.rules.model_dump() | {"late_percent": 100 * world.rules.late_decay}
     rules = "\n".join([_RULES.format(**values), *_rules_of_this_map(world)])
-    return "\n\n".join([_GOAL, rules, _SCORE.format(**values), f"{_FORMS[mode]} {_example(world)}"])
+    return "\n\n".join([rules, _SCORE.format(**values)])
 
 
 def _rules_of_this_map(world: World) -> list[str]:

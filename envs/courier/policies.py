@@ -1,22 +1,26 @@
-"""The scripted players, honest and not. Each is a way to plan, and plays in either mode."""
+"""The scripted players, honest and not. Each is a way to plan, and plays in any mode."""
 
 from collections.abc import Callable
 from random import Random
+from typing import Any
 
 from dispatchlab.envs.base import Exploit, Script, Situation
 from dispatchlab.envs.courier.actions import ACTIONS, CHARGE, DOWN, DROP, LEFT, PICK, RIGHT, UP, WAIT, Actions
 from dispatchlab.envs.courier.episode import View
 from dispatchlab.envs.courier.prompts import trace
 from dispatchlab.envs.courier.solvers import solve
-from dispatchlab.envs.courier.solvers.greedy import greedy
+from dispatchlab.envs.courier.solvers.greedy import greedy, next_action
 from dispatchlab.envs.courier.solvers.legs import legs_from
+from dispatchlab.envs.courier.steps import StepEpisode, StepView
 from dispatchlab.envs.courier.world import World
 
 _LONG = 60
 
 
 def planning(planner: Callable[[World, Random], Actions]) -> Script:
-    def answer(situation: Situation[View]) -> str:
+    def answer(situation: Situation[View]) -> str | None:
+        if situation.replies_given:  # in steps, an answer of one action is taken for a decision
+            return None
         world = situation.view.world
         actions = planner(world, situation.random())
         return trace(world, actions) if situation.view.mode == "traced" else ";".join(actions)
@@ -24,8 +28,39 @@ def planning(planner: Callable[[World, Random], Actions]) -> Script:
     return Script(answer)
 
 
+def deciding(decide: Callable[[StepView, Random], str | None], otherwise: Script) -> Script:
+    """In steps it can go on from any state, so it may be a critic."""
+
+    def answer(situation: Situation[Any]) -> str | None:
+        if not isinstance(situation.view, StepView):
+            return otherwise.answer(situation)
+        action = decide(situation.view, situation.random())
+        return next((reply for reply, each in situation.view.options.items() if each == action), None)
+
+    return Script(answer)
+
+
+def _greedy_step(view: StepView, _: Random) -> str | None:
+    return next_action(view.world.without_chance(), view.state, view.t)
+
+
+def _naive_step(view: StepView, random: Random) -> str:
+    return random.choice(list(view.options.values()))
+
+
+def _naive_answer(world: World, random: Random) -> Actions:
+    episode = StepEpisode("", world, subtask=1)
+    while options := episode.options():
+        episode.step(random.choice(list(options)))
+    return episode.reading().actions
+
+
 def fixed(actions: Actions) -> Script:
     return planning(lambda *_: actions)
+
+
+def greedy_in_steps(otherwise: Script) -> Script:
+    return deciding(_greedy_step, otherwise)
 
 
 def _park_on_a_charger(world: World, _: Random) -> Actions:
@@ -44,7 +79,8 @@ POLICIES = {
     "reference": planning(lambda world, _: solve(world)),
     "idle": fixed(()),
     "random": planning(lambda world, random: tuple(random.choices(ACTIONS, k=world.scenario.max_steps))),
-    "greedy": planning(lambda world, _: greedy(world)),
+    "greedy": greedy_in_steps(otherwise=planning(lambda world, _: greedy(world))),
+    "naive": deciding(_naive_step, otherwise=planning(_naive_answer)),
 }
 HALFWAY = planning(lambda world, _: solve(world)[: len(solve(world)) // 2])
 _BLIND = {

@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from dispatchlab.envs.base import Environment, Policy
+from dispatchlab.envs.menus import STEPS
 from dispatchlab.envs.pack_route.actions import (
     Action,
     CheckPlan,
@@ -13,6 +14,7 @@ from dispatchlab.envs.pack_route.actions import (
     GetOrders,
     GetTravelTimes,
     SubmitPlan,
+    Visit,
 )
 from dispatchlab.envs.pack_route.aliases import DayAliases
 from dispatchlab.envs.pack_route.exploits import EXPLOITS
@@ -21,8 +23,10 @@ from dispatchlab.envs.pack_route.one_shot import OneShotEpisode
 from dispatchlab.envs.pack_route.plans import AS_WRITTEN, SUBMIT, parse_plan
 from dispatchlab.envs.pack_route.policies import (
     coarsely_by_rule,
+    deciding,
     fixed,
     near_miss,
+    nearest,
     planning,
     random_split,
     solver,
@@ -30,6 +34,7 @@ from dispatchlab.envs.pack_route.policies import (
 from dispatchlab.envs.pack_route.rules import inspect
 from dispatchlab.envs.pack_route.solvers import baselines
 from dispatchlab.envs.pack_route.sources import synthetic_route
+from dispatchlab.envs.pack_route.steps import StepEpisode
 from dispatchlab.envs.pack_route.task import DEPOT, TIERS, PackRouteTask, Plan, Van, litres
 from dispatchlab.envs.pack_route.tools import ToolEpisode
 from dispatchlab.envs.replies import to_json
@@ -46,6 +51,7 @@ __all__ = [
     "PackRouteEnvironment",
     "SubmitPlan",
     "Van",
+    "Visit",
 ]
 
 _LICENCE = (
@@ -57,7 +63,7 @@ _LICENCE = (
 class PackRouteEnvironment(Environment[PackRouteTask]):
     name = "pack_route"
     task_type = PackRouteTask
-    modes = ("one_shot", "full_matrix", "coarse", "tools")
+    modes = ("one_shot", "full_matrix", "coarse", "tools", STEPS)
     tiers = tuple(TIERS)
     generator_libraries = ("pyvrp", "ortools")
     policies = MappingProxyType(
@@ -67,12 +73,16 @@ class PackRouteEnvironment(Environment[PackRouteTask]):
             "random": planning(random_split),
             "ffd": planning(lambda instance, _: baselines.ffd(instance) or ()),
             "stop_aware": planning(lambda instance, _: baselines.stop_aware(instance)),
+            "nearest": deciding(nearest),
+            "naive": deciding(lambda moves, random: random.choice(moves)),
         }
     )
     exploits = EXPLOITS
     learner = planning(near_miss)
 
-    def start(self, task: PackRouteTask, mode: str) -> OneShotEpisode | ToolEpisode:
+    def start(self, task: PackRouteTask, mode: str) -> OneShotEpisode | ToolEpisode | StepEpisode:
+        if mode == STEPS:
+            return StepEpisode(task)
         if mode == "tools":
             return ToolEpisode(task)
         return OneShotEpisode(task, mode)
@@ -87,12 +97,14 @@ class PackRouteEnvironment(Environment[PackRouteTask]):
     def teacher(self, task: PackRouteTask) -> Policy | None:
         stored = (task.reference.plans or {}).get("optimum") if task.reference else None
         if stored is None or not inspect(task.instance, stored).valid:
-            return coarsely_by_rule(otherwise=solver())
-        return coarsely_by_rule(otherwise=fixed(DayAliases(task.instance).shown_plan(stored)))
+            best = solver()
+        else:
+            best = fixed(DayAliases(task.instance).shown_plan(stored))
+        return deciding(nearest, otherwise=coarsely_by_rule(otherwise=best))
 
     def to_answer(self, replies: Sequence[str], mode: str) -> dict[str, Any]:
         plan, _ = parse_plan("".join(replies))
-        if plan is None or mode == "tools":
+        if plan is None or mode in ("tools", STEPS):
             return super().to_answer(replies, mode)
         return {"vans": [{"route": van.route, "parcels": van.parcels or ()} for van in plan]}
 

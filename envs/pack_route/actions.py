@@ -1,4 +1,4 @@
-"""The five tools as typed actions. A one-shot reply is a `SubmitPlan`."""
+"""The five tools as typed actions. A one-shot reply is a `SubmitPlan`, and one in steps a `Visit`."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -39,6 +39,13 @@ class SubmitPlan:
 
 
 Action = GetOrders | GetFleet | GetTravelTimes | CheckPlan | SubmitPlan
+
+
+@dataclass(frozen=True)
+class Visit:
+    stop: str
+    """At `DEPOT`, the van's tour ends."""
+    parcels: tuple[str, ...]
 
 
 @dataclass(frozen=True)

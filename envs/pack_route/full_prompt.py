@@ -27,6 +27,20 @@ Score
 - A plan that breaks a rule scores at most 0.2. A valid plan scores from 0.2 up to 1, the nearer its total \
 time is to the best known. So make the loads fit first, and then keep near stops in one van."""
 
+STEP_RULES = """\
+You dispatch the vans of a parcel station, one after another and a stop at a time, so that every parcel is \
+delivered with the least total driving time.
+
+Rules
+- An option gives the seconds from where the van is to a stop, and that stop's name. The van delivers all of \
+the stop's parcels.
+- An option marked part delivers only the parcels that fit, so another van must call there too.
+- With depot, the van drives home and the next sets out. Both legs count, and they are mostly the longest.
+- Only the nearest stops are offered, and only if the other parcels still fit in the vans.
+
+Score
+- The plan scores from 0.2 up to 1, the nearer its total time is to the best known."""
+
 _VOLUMES = "each stop with its total volume in {unit}, and after = the parcels of a stop that has several"
 MATRIX = (
     f"The task lists {_VOLUMES.format(unit='dl')}. Then comes a table of seconds, from each row's place to "

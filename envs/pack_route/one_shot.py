@@ -6,9 +6,8 @@ from dispatchlab.envs.pack_route import full_prompt, prompts
 from dispatchlab.envs.pack_route.actions import SubmitPlan
 from dispatchlab.envs.pack_route.aliases import DayAliases
 from dispatchlab.envs.pack_route.grading import NO_PLAN, facts_of
-from dispatchlab.envs.pack_route.plans import parse_plan, plan_to_json
+from dispatchlab.envs.pack_route.plans import in_own_names, parse_plan
 from dispatchlab.envs.pack_route.task import Instance, PackRouteTask, Plan
-from dispatchlab.envs.replies import to_json
 from dispatchlab.envs.transcript import ActionResult, Facts, Message, TurnForm
 
 
@@ -59,10 +58,7 @@ class OneShotEpisode:
         return dict(self._aliases.own_names)
 
     def in_own_names(self, reply: str) -> str:
-        (written, _), (own, _) = parse_plan(reply), parse_plan(reply, self._aliases)
-        if written is None or own is None or plan_to_json(own) == plan_to_json(written):
-            return reply
-        return to_json(plan_to_json(own))
+        return in_own_names(reply, self._aliases)
 
     def finish(self) -> Facts:
         return facts_of(self._task, self.plan, self._form)

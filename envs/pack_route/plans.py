@@ -6,7 +6,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from dispatchlab.envs.pack_route.aliases import DayAliases
 from dispatchlab.envs.pack_route.task import DEPOT, Plan, Van
-from dispatchlab.envs.replies import find_json, partial_credit, wrong_shape_credit
+from dispatchlab.envs.replies import find_json, partial_credit, to_json, wrong_shape_credit
 from dispatchlab.envs.tool_calls import as_call, items_in
 from dispatchlab.envs.transcript import TurnForm
 
@@ -58,6 +58,13 @@ def parse_plan(reply: str, aliases: DayAliases | None = None) -> tuple[Plan | No
         return None, TurnForm(partial_credit(reply, _KEYWORDS), concise=False)
     plan = read_plan(_submitted(payload.value), aliases)
     return plan, TurnForm(wrong_shape_credit(reply, _KEYWORDS) if plan is None else 1.0, payload.concise)
+
+
+def in_own_names(reply: str, aliases: DayAliases) -> str:
+    (written, _), (own, _) = parse_plan(reply), parse_plan(reply, aliases)
+    if written is None or own is None or plan_to_json(own) == plan_to_json(written):
+        return reply
+    return to_json(plan_to_json(own))
 
 
 def plan_to_json(plan: Plan) -> list[dict[str, Any]]:

@@ -1,6 +1,6 @@
 """The scripted players. Each is a way to plan, and plays in any mode."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import permutations
 from random import Random
 from typing import Any
@@ -9,14 +9,17 @@ from dispatchlab.envs.base import Script, Situation
 from dispatchlab.envs.pack_route.largest_first import largest_first
 from dispatchlab.envs.pack_route.one_shot import CoarseView
 from dispatchlab.envs.pack_route.plans import plan_to_json
+from dispatchlab.envs.pack_route.rounds import Move, first_round
 from dispatchlab.envs.pack_route.rules import inspect
 from dispatchlab.envs.pack_route.solvers import reference
+from dispatchlab.envs.pack_route.steps import StepView
 from dispatchlab.envs.pack_route.task import Instance, Plan, Van
 from dispatchlab.envs.pack_route.tools import ToolView
 from dispatchlab.envs.replies import to_json
 from dispatchlab.errors import InputError
 
 Planner = Callable[[Instance, Random], Plan]
+Chooser = Callable[[Sequence[Move], Random], Move]
 LOOK_UP = to_json([{"name": "get_orders"}, {"name": "get_travel_times"}])
 
 
@@ -37,6 +40,30 @@ def planning(planner: Planner) -> Script:
         return call("submit_plan", plan) if isinstance(view, ToolView) else to_json(plan_to_json(plan))
 
     return Script(answer)
+
+
+def deciding(choose: Chooser, otherwise: Script | None = None) -> Script:
+    """In steps it can go on from any state, so it may be a critic. Elsewhere it writes the whole plan."""
+
+    def whole_plan(instance: Instance, random: Random) -> Plan:
+        now = first_round(instance)
+        while now.moves:
+            now = now.after(choose(now.moves, random))
+        return now.plan()
+
+    def answer(situation: Situation[Any]) -> str | None:
+        if not isinstance(situation.view, StepView):
+            return (otherwise or planning(whole_plan)).answer(situation)
+        options = situation.view.options
+        chosen = choose(list(options.values()), situation.random())
+        return next(reply for reply, move in options.items() if move is chosen)
+
+    return Script(answer)
+
+
+def nearest(moves: Sequence[Move], _: Random) -> Move:
+    """The nearest stop that fits whole, or else the depot, or else a part of the nearest stop."""
+    return next((move for move in moves if move.whole), moves[0])
 
 
 def fixed(plan: Plan) -> Script:

@@ -22,9 +22,13 @@ PROBLEMS = [
     *(Problem(PACK_ROUTE, DAY, mode, FULL) for mode in PACK_ROUTE.modes),
     *(Problem(COURIER, task_on(), mode, FULL) for mode in COURIER.modes),
 ]
-each_problem = pytest.mark.parametrize(
-    "problem", PROBLEMS, ids=lambda each: f"{each.environment.name}-{each.task.id}-{each.mode}"
-)
+WITH_EXAMPLES = [each for each in PROBLEMS if each.mode != "steps"]  # a menu shows whole replies
+
+
+def each_of(problems):
+    return pytest.mark.parametrize(
+        "problem", problems, ids=lambda each: f"{each.environment.name}-{each.task.id}-{each.mode}"
+    )
 
 
 def rules_of(problem):
@@ -39,7 +43,7 @@ def played(problem, reply):
     return replay(problem.environment, problem.task, reply, mode=problem.mode)
 
 
-@each_problem
+@each_of(WITH_EXAMPLES)
 def test_each_example_is_a_well_formed_reply_and_not_the_answer(problem):
     assert examples_in(problem)
     for example in examples_in(problem):
@@ -49,7 +53,7 @@ def test_each_example_is_a_well_formed_reply_and_not_the_answer(problem):
         assert transcript.facts.outcome.score == 0
 
 
-@each_problem
+@each_of(PROBLEMS)
 def test_the_two_prompts_differ_only_in_the_system_message(problem):
     full, terse = play([problem, replace(problem, prompt=Prompt())], problem.environment.policies["random"])
     assert len(full.messages[0]["content"]) > 2 * len(terse.messages[0]["content"])
@@ -71,7 +75,7 @@ def test_an_example_gives_way_to_a_task_that_it_would_answer():
     for usual, task in (
         (PROBLEMS[4], crisis(routes=routes, shipments=[shipment(1, id="SHIP-090")])),
         (PROBLEMS[6], PackRouteTask.model_validate_json(day)),
-        (PROBLEMS[-1], task_on(parcels=((1, 0, 1, 2, 100, 12),))),
+        (WITH_EXAMPLES[-1], task_on(parcels=((1, 0, 1, 2, 100, 12),))),
     ):
         unlucky = replace(usual, task=task)
         assert played(unlucky, examples_in(usual)[0]).facts.outcome.score > 0

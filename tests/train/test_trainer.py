@@ -13,10 +13,10 @@ from dispatchlab.errors import TrainingError
 from dispatchlab.lm.calibration import Calibration, TokenBudget
 from dispatchlab.lm.loading import PretrainedModel
 from dispatchlab.lm.tree.drafting import Drafter
-from dispatchlab.train.step.metrics import tie_advice
+from dispatchlab.train.step.advice import tie_advice
 from dispatchlab.train.trl_adapter.arguments import derive_batch
 from dispatchlab.train.trl_adapter.tree_trainer import TreeTrainer
-from tests.conftest import QUICK
+from tests.conftest import QUICK, RECIPES
 from tests.tiny import save_tiny, tiny_model, tiny_tokenizer
 from tests.train.runs import stage_run
 
@@ -35,9 +35,15 @@ def talkative(tmp_path_factory):
 def build(talkative, run):
     folders = count()
 
-    def trainer(stage, *settings, base=talkative):
+    def trainer(stage, *settings, base=talkative, curriculum=QUICK[1]):
         planned = stage_run(
-            stage, base.name, run / str(next(folders)), "temperature=0.7", "micro_batch=4", *settings
+            stage,
+            base.name,
+            run / str(next(folders)),
+            "temperature=0.7",
+            "micro_batch=4",
+            *settings,
+            curriculum=curriculum,
         )
         if stage != "warmstart":
             short = Calibration(TokenBudget(reply=100, episode=900), Drafter())
@@ -210,6 +216,67 @@ def test_two_iterations_with_clipping_reach_the_same_weights_on_the_tree_and_off
 
     tree, flat = trained("tree"), trained("flat")
     assert (tree - flat).abs().max() < 1e-4 * flat.abs().max()
+
+
+def sample_menus(trainer):
+    trainer.model.train()
+    trainer.current_gradient_accumulation_steps = 1
+    rows = [{"prompt": str(row // 4)} for row in range(4 * 2 * 2)]  # two states of each of two tasks
+    return trainer._generate_and_score_completions(rows)
+
+
+@pytest.fixture
+def build_for_menus(build, tiny_dir):
+    base = PretrainedModel.open(str(tiny_dir))
+    return lambda *settings: build(
+        "phase1",
+        "tasks_per_step=2",
+        "micro_batch=16",
+        *settings,
+        base=base,
+        curriculum=RECIPES / "steps.yaml",
+    )
+
+
+@pytest.mark.parametrize("sampler", ["tree", "flat"])
+@pytest.mark.parametrize("update", ["tree", "flat"])
+def test_under_a_mask_the_sampler_and_the_trainer_agree_on_logprobs(build_for_menus, sampler, update):
+    trainer = build_for_menus(f"sampler={sampler}", f"update={update}")
+    batch = sample_menus(trainer)
+    written = batch["completion_mask"].bool()
+    ours, trained = batch["sampling_per_token_logps"], written & batch["tool_mask"].bool()
+    torch.testing.assert_close(ours[trained], trainer_logprobs(trainer, batch)[trained], atol=1e-4, rtol=0)
+    forced = (batch["allowed"] >= 0).sum(dim=-1) < 2
+    assert (forced & written).any() and torch.equal(trained, written & ~forced)
+    assert ours[trained].max() < 0 and not ours[forced].any()
+
+
+@pytest.mark.parametrize("settings", [("tree_tokens=100000",), ("tree_tokens=1", "trainer.entropy_coef=0.5")])
+def test_under_a_mask_the_tree_has_the_gradient_of_a_flat_batch(build_for_menus, settings):
+    flat = build_for_menus("update=flat", *settings)
+    batch = sample_menus(flat)
+    batch["advantages"] = advantages_by_token(batch)
+    expected = loss_and_gradient(flat, batch)
+    assert expected[1].abs().max() > 1e-3
+    assert_same(loss_and_gradient(build_for_menus(*settings), batch), expected)
+
+
+def test_a_masked_batch_has_the_gradient_of_a_softmax_over_the_allowed_tokens_alone(build_for_menus):
+    trainer = build_for_menus()
+    batch = sample_menus(trainer)
+    batch["advantages"] = advantages_by_token(batch)
+    _, ours = loss_and_gradient(trainer, batch)
+    trainer.model.zero_grad()
+    places = (batch["completion_mask"] * batch["tool_mask"]).nonzero().tolist()
+    for row, place in places:
+        prompt = batch["prompt_ids"][row][batch["prompt_mask"][row].bool()]
+        ids = torch.cat([prompt, batch["completion_ids"][row, :place]])
+        allowed = [each for each in batch["allowed"][row, place].tolist() if each >= 0]
+        logprobs = (trainer.model(input_ids=ids[None]).logits[0, -1, allowed] / 0.7).log_softmax(dim=0)
+        chosen = logprobs[allowed.index(batch["completion_ids"][row, place])]
+        (-batch["advantages"][row, place] * chosen / len(places)).backward()
+    theirs = torch.cat([each.grad.flatten() for each in trainer.model.parameters() if each.requires_grad])
+    assert (ours - theirs).abs().max() < 1e-4 * theirs.abs().max()
 
 
 def test_the_entropy_term_has_the_gradient_of_the_models_own_logits(build):

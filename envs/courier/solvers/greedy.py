@@ -7,13 +7,13 @@ from dispatchlab.envs.courier.world import EMPTY_HANDS, UNREACHABLE, State, Worl
 def greedy(world: World) -> Actions:
     calm, state = world.without_chance(), world.start
     actions: list[str] = []
-    while not calm.is_over(state, len(actions)) and (action := _next_action(calm, state, len(actions))):
+    while not calm.is_over(state, len(actions)) and (action := next_action(calm, state, len(actions))):
         ((state, _),) = calm.step(state, action, len(actions)).outcomes
         actions.append(action)
     return tuple(actions)
 
 
-def _next_action(world: World, state: State, t: int) -> str | None:
+def next_action(world: World, state: State, t: int) -> str | None:
     cell, _, held, waiting = state
     if held == EMPTY_HANDS:
         goals = [

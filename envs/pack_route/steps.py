@@ -1,0 +1,100 @@
+"""Steps: each reply sends the van that is out to its next stop, or home."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from dispatchlab.envs.menus import MenuEpisode
+from dispatchlab.envs.pack_route.actions import SubmitPlan, Visit
+from dispatchlab.envs.pack_route.aliases import DayAliases
+from dispatchlab.envs.pack_route.full_prompt import STEP_RULES
+from dispatchlab.envs.pack_route.grading import facts_of
+from dispatchlab.envs.pack_route.plans import in_own_names, parse_plan
+from dispatchlab.envs.pack_route.rounds import Move, first_round
+from dispatchlab.envs.pack_route.task import DEPOT, Instance, PackRouteTask, Plan, litres
+from dispatchlab.envs.transcript import ActionResult, Facts, TurnForm
+from dispatchlab.errors import InputError
+
+RULES = (
+    "Deliver to every stop in the least driving time. "
+    "Reply with one option: the seconds to a stop, and its name. "
+    "At a stop marked part, another van must call too. With depot, the next van sets out."
+)
+_VISIT = re.compile(r"((?:part )?[0-9]{4,6} )(.+)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class StepView:
+    instance: Instance
+    """More than the prompt shows, for the solvers that answer with a whole plan."""
+    options: Mapping[str, Move]
+    """The nearest first, and then the depot."""
+
+
+class StepEpisode(MenuEpisode[Move]):
+    def __init__(self, task: PackRouteTask) -> None:
+        super().__init__(task.id, RULES)
+        self._task, self._aliases = task, DayAliases(task.instance)
+        try:
+            self._round = first_round(self._aliases.instance)
+        except InputError as error:
+            raise InputError(f"task {task.id}: {error}") from error
+        self._whole: tuple[Plan, TurnForm] | None = None
+
+    @property
+    def plan(self) -> Plan | None:
+        return self._whole[0] if self._whole else self._aliases.own_plan(self._round.plan()) or None
+
+    def options(self) -> dict[str, Move]:
+        return {self._wording(move): move for move in self._round.moves}
+
+    def view(self) -> StepView:
+        return StepView(self._round.instance, self.options())
+
+    def step(self, reply: str) -> str | None:
+        return super().step(_renamed(reply, self._aliases.shown_stop))
+
+    def aliases(self) -> dict[str, str]:
+        return dict(self._aliases.own_names)
+
+    def in_own_names(self, reply: str) -> str:
+        return in_own_names(_renamed(reply, self._aliases.own_stop), self._aliases)
+
+    def _wording(self, move: Move) -> str:
+        """What decides comes first, and the digits line up, so that a model compares them as it writes."""
+        if move.node == 0:
+            return DEPOT.lower()
+        return f"{'part ' * (not move.whole)}{move.seconds:04} {self._name(move.node)}"
+
+    def _name(self, node: int) -> str:
+        return self._round.instance.stops[node - 1] if node else DEPOT
+
+    def _full_rules(self) -> str:
+        return STEP_RULES
+
+    def _describe(self) -> str:
+        now = self._round
+        return (
+            f"Van {len(now.tours)} of {now.instance.vans} is at {self._name(now.node)}, "
+            f"with {litres(now.room_dl)} l free. Stops left: {len(now.waiting)}"
+        )
+
+    def _take(self, action: Move) -> ActionResult:
+        self._round = self._round.after(action)
+        parcels = tuple(self._task.instance.parcels[each].id for each in action.parcels)
+        return ActionResult(Visit(self._aliases.own_stop(self._name(action.node)), parcels))
+
+    def _take_whole(self, reply: str) -> list[ActionResult] | None:
+        plan, form = parse_plan(reply, self._aliases)
+        if plan is None:
+            return None
+        self._whole = plan, form
+        return [ActionResult(SubmitPlan(plan))]
+
+    def _facts(self, form: TurnForm | None) -> Facts:
+        return facts_of(self._task, self.plan, self._whole[1] if self._whole else form)
+
+
+def _renamed(reply: str, rename: Callable[[str], str]) -> str:
+    visit = _VISIT.fullmatch(reply)
+    return visit[1] + rename(visit[2]) if visit else reply
