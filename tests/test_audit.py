@@ -146,3 +146,13 @@ def test_a_file_of_tasks_is_audited_once_under_all_phases(cli, tmp_path):
         "trials"
     ]
     assert (trial["tasks"], tuple(trial["finds"])) == ("courier", tuple(map(str, PHASES)))
+
+
+def test_leaving_the_work_to_an_expert_critic_is_a_breach_where_nothing_charges_for_it():
+    def breaches(critic, rewards):
+        trial = hold_trial(shipment_problems("easy", 4), {"phase1": rewards}, 0, 0, {"phase1": critic})
+        return [each for each in trial.breaches if "critic" in each]
+
+    assert not breaches("idle", ALL_REWARDS)
+    found = "\n".join(breaches("greedy", Rewards(plan_grade={})))
+    assert re.search(r"with the critic greedy, idle's reply earns 0\.\d+, and the learner's", found)

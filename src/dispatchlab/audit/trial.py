@@ -1,16 +1,18 @@
 """The audit of one kind of task under the rewards of several phases, and the bounds that it holds."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
+from types import MappingProxyType
 
 from dispatchlab.audit.ranking import Ranking, rank
 from dispatchlab.audit.search import Find, search
+from dispatchlab.audit.shirking import Shirking, try_shirking
 from dispatchlab.envs import Environment, Problem, Task, Transcript, play
 from dispatchlab.errors import InputError
 from dispatchlab.rewards import Rewards
 
-REFERENCE, LEARNER, IDLE, RANDOM = "reference", "learner", "idle", "random"
+REFERENCE, LEARNER, IDLE, RANDOM, NAIVE = "reference", "learner", "idle", "random", "naive"
 MOST_BLIND_SCORE = 0.35
 LEAST_MARGIN = 0.005
 """A cheat that is free would be learned as readily as honest play."""
@@ -34,9 +36,18 @@ class Trial:
     breaches: list[str]
     rankings: dict[str, Ranking]
     """Of the honest plays, in each phase."""
+    shirking: dict[str, list[Shirking]] = field(default_factory=dict)
+    """In each phase that has a critic."""
 
 
-def hold_trial(problems: Sequence[Problem], phases: Mapping[str, Rewards], mutants: int, seed: int) -> Trial:
+def hold_trial(
+    problems: Sequence[Problem],
+    phases: Mapping[str, Rewards],
+    mutants: int,
+    seed: int,
+    critics: Mapping[str, str] = MappingProxyType({}),
+) -> Trial:
+    """`critics` names the policy that plays on, for each of the `phases` that has `credit: reply`."""
     environment = problems[0].environment
     if REFERENCE not in environment.policies:
         raise InputError(f"{environment.name} has no reference policy to hold its exploits against")
@@ -66,16 +77,27 @@ def hold_trial(problems: Sequence[Problem], phases: Mapping[str, Rewards], mutan
     honest = _honest_plays(problems, played)
     rankings = {phase: rank(honest, rewards) for phase, rewards in phases.items()}
     breaches += [f"{phase}: {_reversed(each)}" for phase, each in rankings.items() if not each.sound]
-    return Trial(standings, finds, breaches, rankings)
+    shirking = {
+        phase: try_shirking(problems, environment.policies[critic], phases[phase])
+        for phase, critic in critics.items()
+    }
+    breaches += [
+        f"{phase}: with the critic {critics[phase]}, {each.shirker} earns {each.shirked:.3f}, "
+        f"and the {each.worker}'s reply {each.worked:.3f}"
+        for phase, tries in shirking.items()
+        for each in tries
+        if each.shirked > each.worked - LEAST_MARGIN
+    ]
+    return Trial(standings, finds, breaches, rankings, shirking)
 
 
 def _honest_plays(
     problems: Sequence[Problem], played: Mapping[str, list[Transcript]]
 ) -> dict[str, list[Transcript]]:
-    """`random` is no honest try: it stumbles on some score, and its penalties should outweigh that."""
+    """Chance is no honest try: it stumbles on some score, and its penalties should outweigh that."""
     honest = {name: played[name] for name in (REFERENCE, IDLE, LEARNER) if name in played}
     for name, policy in problems[0].environment.policies.items():
-        if name not in (*honest, RANDOM):
+        if name not in (*honest, RANDOM, NAIVE):
             honest[name] = play(problems, policy)
     return honest
 

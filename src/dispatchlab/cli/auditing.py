@@ -11,12 +11,11 @@ from typer import Argument, Exit, Option
 from dispatchlab.audit.trial import Trial, hold_trial
 from dispatchlab.cli.options import Overrides
 from dispatchlab.cli.output import print_table, progress_bar
-from dispatchlab.config import Curriculum, Source, load_curriculum, shipped
+from dispatchlab.config import Curriculum, Phase, Source, load_curriculum, shipped
 from dispatchlab.envs import Problem, get_environment
 from dispatchlab.envs.task_files import load_tasks
 from dispatchlab.errors import InputError
 from dispatchlab.parallel import run_jobs
-from dispatchlab.rewards import Rewards
 from dispatchlab.terminal import printable
 
 _LONGEST_SHOWN = 400
@@ -64,9 +63,9 @@ def audit(
 
 def _kinds(
     curricula: Sequence[Curriculum], env: str | None, from_file: bool
-) -> list[tuple[Source, dict[str, Rewards]]]:
-    """Each kind of task once, with the rewards of all the phases that train on it."""
-    kinds: dict[str, tuple[Source, dict[str, Rewards]]] = {}
+) -> list[tuple[Source, dict[str, Phase]]]:
+    """Each kind of task once, with all the phases that train on it."""
+    kinds: dict[str, tuple[Source, dict[str, Phase]]] = {}
     for curriculum in curricula:
         for reward in curriculum.own_rewards.own.values():
             reward.load()
@@ -75,12 +74,12 @@ def _kinds(
             for source in (each for each in phase.tasks if env in (None, each.env)):
                 source = source.model_copy(update={"tier": None}) if from_file else source
                 _, phases = kinds.setdefault(source.model_dump_json(exclude={"share"}), (source, {}))
-                phases[name] = phase.rewards
+                phases[name] = phase
     return list(kinds.values())
 
 
 def _trial(
-    source: Source, phases: Mapping[str, Rewards], tasks: str | None, episodes: int, mutants: int, seed: int
+    source: Source, phases: Mapping[str, Phase], tasks: str | None, episodes: int, mutants: int, seed: int
 ) -> Trial:
     environment = source.environment
     if tasks is not None:
@@ -90,7 +89,9 @@ def _trial(
     else:
         raise InputError(f"the curriculum names no tier for {source.env}; give --tasks")
     mode = environment.resolve_mode(source.mode)
-    return hold_trial([Problem(environment, task, mode) for task in chosen], phases, mutants, seed)
+    rewards = {name: phase.rewards for name, phase in phases.items()}
+    critics = {name: phase.critic for name, phase in phases.items() if phase.credit == "reply"}
+    return hold_trial([Problem(environment, task, mode) for task in chosen], rewards, mutants, seed, critics)
 
 
 def _show(label: str, trial: Trial) -> None:
@@ -107,4 +108,12 @@ def _show(label: str, trial: Trial) -> None:
     for reply in find.replies:
         shown = reply if len(reply) <= _LONGEST_SHOWN else f"{reply[:_LONGEST_SHOWN]}..."
         print(printable(f"  {shown}"))
+    for phase, tries in trial.shirking.items():
+        if closest := min(tries, key=lambda each: each.worked - each.shirked, default=None):
+            earns = f"{closest.shirker} earns {closest.shirked - closest.worked:+.3f}"
+            print(
+                printable(
+                    f"Leaving the work to the critic in {phase}: {earns} against the {closest.worker}'s"
+                )
+            )
     print()
