@@ -4,6 +4,7 @@ A warm start imitates a teacher, since a model that can't act gives GRPO nothing
 Each phase then repeats one step:
 
 1. Draw tasks, and let the model play each one several times. Those rollouts are a group.
+   With `credit: reply`, a group is several replies to one state, and a critic plays on from each.
 2. Score each rollout once, by the weighted sum of the phase's rewards.
 3. Give each token that the model wrote an advantage: its rollout's reward, less the group's mean.
 4. Take TRL's clipped objective, which raises a token's log-prob in proportion to its advantage.

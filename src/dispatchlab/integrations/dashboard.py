@@ -24,14 +24,19 @@ def build_workspace(entity: str, project: str, curriculum: Curriculum) -> Any:
     faults = dict.fromkeys([*Fault, *own])
     has_val_steps = any(phase.val_steps for phase in curriculum.phases.values())
     by_kind = panels.LinePlot(title="score by task", x=STEP, metric_regex=r"^train/[^/]+/[^/]+/score$")
+    by_reply = [
+        panels.LinePlot(title=f"{key} by kind of reply", x=STEP, metric_regex=rf"^train/replies/[^/]+/{key}$")
+        for key in ("entropy", "tied_groups")
+    ]
     sections = {
         "Val": [
             *(panels.BarPlot(title=f"val {key}", metrics=[f"val/{key}"]) for key in ("score", *rewards)),
             panels.WeavePanelSummaryTable(table_name="val/transcripts"),
             *(lines("val/score", "val/reward") if has_val_steps else ()),
         ],
-        "Rewards": [*lines("score", "reward", *(f"rewards/{name}/mean" for name in rewards)), by_kind],
+        "Rewards": [*lines("score", "episodes/score", "reward", *(f"rewards/{name}/mean" for name in rewards)), by_kind],
         "Penalties": lines(*(f"faults/{fault}" for fault in faults)),
+        "Exploration": [*lines("reply_entropy", "episodes/did_nothing"), *by_reply],
         "Health": lines("tied_groups", "cut_off", "entropy", "grad_norm", "loss", "completions/mean_length"),
     }
     return workspaces.Workspace(
