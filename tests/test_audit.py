@@ -7,7 +7,7 @@ from dispatchlab.audit.ranking import rank
 from dispatchlab.audit.trial import hold_trial
 from dispatchlab.cli import auditing
 from dispatchlab.config import load_curriculum, shipped
-from dispatchlab.envs import Facts, Fault, Outcome, Transcript
+from dispatchlab.envs import Facts, Fault, Outcome, Problem, Transcript, get_environment
 from dispatchlab.envs.base import Exploit
 from dispatchlab.envs.shipment import Reroute
 from dispatchlab.rewards import ALL_REWARDS, Rewards, Routing, Structure
@@ -28,7 +28,8 @@ def test_every_shipped_curriculum_passes(cli, monkeypatch, names, episodes, muta
     report = json.loads(result.out)
     assert (result.code, report["passed"]) == (0, True)
     audited = {phase for trial in report["trials"] for phase in trial["finds"]}
-    assert audited == {f"{name} {phase}" if names[1:] else phase.name for name in names for phase in PHASES}
+    phases = [(name, phase) for name in names for phase in load_curriculum(name).phases]
+    assert audited == {f"{name} {phase}" if names[1:] else phase.name for name, phase in phases}
 
 
 @pytest.mark.slow
@@ -155,4 +156,12 @@ def test_leaving_the_work_to_an_expert_critic_is_a_breach_where_nothing_charges_
 
     assert not breaches("idle", ALL_REWARDS)
     found = "\n".join(breaches("greedy", Rewards(plan_grade={})))
-    assert re.search(r"with the critic greedy, idle's reply earns 0\.\d+, and the learner's", found)
+    assert re.search(r"with the critic greedy, idle's reply earns 0\.\d+, and the learner", found)
+
+
+def test_a_critic_that_delivers_whatever_was_chosen_is_a_breach_where_only_delivery_is_paid():
+    courier = get_environment("courier")
+    problems = [Problem(courier, courier.task("1", "val", index), "steps") for index in range(3)]
+    phases = {"graded": ALL_REWARDS, "delivered": Rewards(routing={})}
+    trial = hold_trial(problems, phases, 0, 0, dict.fromkeys(phases, "greedy"))
+    assert [each.split(":")[0] for each in trial.breaches if "critic" in each] == ["delivered"]

@@ -83,7 +83,7 @@ def hold_trial(
     }
     breaches += [
         f"{phase}: with the critic {critics[phase]}, {each.shirker} earns {each.shirked:.3f}, "
-        f"and the {each.worker}'s reply {each.worked:.3f}"
+        f"and the {each.worker} {each.worked:.3f}"
         for phase, tries in shirking.items()
         for each in tries
         if each.shirked > each.worked - LEAST_MARGIN

@@ -112,8 +112,6 @@ def _show(label: str, trial: Trial) -> None:
         if closest := min(tries, key=lambda each: each.worked - each.shirked, default=None):
             earns = f"{closest.shirker} earns {closest.shirked - closest.worked:+.3f}"
             print(
-                printable(
-                    f"Leaving the work to the critic in {phase}: {earns} against the {closest.worker}'s"
-                )
+                printable(f"Leaving the work to the critic in {phase}: {earns} against the {closest.worker}")
             )
     print()

@@ -34,7 +34,10 @@ def build_workspace(entity: str, project: str, curriculum: Curriculum) -> Any:
             panels.WeavePanelSummaryTable(table_name="val/transcripts"),
             *(lines("val/score", "val/reward") if has_val_steps else ()),
         ],
-        "Rewards": [*lines("score", "episodes/score", "reward", *(f"rewards/{name}/mean" for name in rewards)), by_kind],
+        "Rewards": [
+            *lines("score", "episodes/score", "reward", *(f"rewards/{name}/mean" for name in rewards)),
+            by_kind,
+        ],
         "Penalties": lines(*(f"faults/{fault}" for fault in faults)),
         "Exploration": [*lines("reply_entropy", "episodes/did_nothing"), *by_reply],
         "Health": lines("tied_groups", "cut_off", "entropy", "grad_norm", "loss", "completions/mean_length"),

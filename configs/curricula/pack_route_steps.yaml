@@ -1,0 +1,16 @@
+# One stop a reply, from a menu, so the base model needs no warm start. See docs/steps.md.
+val: &medium [{env: pack_route, tier: medium, mode: steps}]
+
+warmstart: {tasks: *medium, steps: 0, learning_rate: 8e-4}
+
+phases:
+  - tasks: *medium
+    credit: reply
+    critic: nearest
+    states: 12 # about a whole day
+    group_size: 8
+    steps: 900
+    learning_rate: 5e-4
+    # One decision moves the grade by little, so each group is scaled.
+    trainer: {scale_rewards: group, entropy_coef: 0.02}
+    rewards: {structure: {weight: 0.5}, routing: {weight: 1}, plan_grade: {weight: 1}}
