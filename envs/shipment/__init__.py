@@ -23,7 +23,7 @@ from dispatchlab.envs.shipment.generators.tiers import TIERS, generate_task
 from dispatchlab.envs.shipment.players.baselines import BASELINES
 from dispatchlab.envs.shipment.players.exploits import EXPLOITS
 from dispatchlab.envs.shipment.players.first_fit import first_fit, first_fit_varied
-from dispatchlab.envs.shipment.players.naive import naive
+from dispatchlab.envs.shipment.players.naive import finish_turn, naive
 from dispatchlab.envs.shipment.players.policies import clumsy, idle, random_play, reference, scripted
 from dispatchlab.envs.shipment.task import ShipmentTask
 
@@ -55,6 +55,7 @@ class ShipmentEnvironment(Environment[ShipmentTask]):
             "first_fit": Script(first_fit),
             "first_fit_varied": Script(first_fit_varied),
             "naive": Script(naive),
+            "finish_turn": Script(finish_turn),
             **BASELINES,
         }
     )

@@ -29,9 +29,7 @@ def naive(situation: Situation[View]) -> str:
         return with_scratch_line([], [read_status(view)])
     network, _ = view.networks
     if view.replies_this_turn > 1:
-        # Only those that the answer to its moves has named, so that each message copies a line of it.
-        named = [key for key in network.loads if key in situation.messages[-1]["content"]]
-        return with_scratch_line([], [*_messages(view, network, named), EndTurn()])
+        return finish_turn(situation)
     notes, actions = [], list[Action]()
     for route, load in _openings(network):
         choice = random.choice(_choices(network, load, random))
@@ -44,6 +42,22 @@ def naive(situation: Situation[View]) -> str:
     if view.one_shot or not any(isinstance(action, Reroute) for action in actions):
         actions.append(EndTurn())
     return with_scratch_line(notes, actions)
+
+
+def finish_turn(situation: Situation[View]) -> str:
+    """A critic that knows no route. It tells customers of this turn's moves, and idles from then on.
+
+    With `idle` as the critic, a reply that moves a shipment and leaves its turn open for the news earns less
+    than one that ends the turn at once, so a model learns never to write.
+    """
+    view = situation.view
+    if view.networks is None:
+        return with_scratch_line([], [read_status(view)])
+    # Only those that the answer to the moves has named, so that each message copies a line of it.
+    answer = situation.messages[-1]["content"] if view.replies_this_turn > 1 else ""
+    network, _ = view.networks
+    named = [key for key in network.loads if key in answer]
+    return with_scratch_line([], [*_messages(view, network, named), EndTurn()])
 
 
 def _openings(network: Network) -> list[tuple[str, Load]]:
