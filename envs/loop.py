@@ -6,7 +6,7 @@ from typing import Any
 
 from dispatchlab.envs.aliases import ShowsAliases
 from dispatchlab.envs.base import ListsActions, OffersReplies, Policy, Problem, Situation
-from dispatchlab.envs.transcript import ActionResult, Message, Transcript, present_state, replies_in
+from dispatchlab.envs.transcript import ActionResult, Message, Transcript, decisions_in, replies_in
 
 
 class Conversation:
@@ -92,10 +92,7 @@ def has_menus(problem: Problem) -> bool:
 
 def chats_of(problem: Problem, messages: Sequence[Message]) -> list[Sequence[Message]]:
     """An episode as a model reads it: one chat, or with menus a short one for each decision."""
-    if not has_menus(problem):
-        return [messages]
-    replies = (place for place, each in enumerate(messages) if each["role"] == "assistant")
-    return [(*present_state(messages[:place]), messages[place]) for place in replies] or [messages]
+    return (decisions_in(messages) if has_menus(problem) else []) or [messages]
 
 
 @dataclass(frozen=True)

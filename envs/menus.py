@@ -35,6 +35,10 @@ class MenuEpisode(ABC, Generic[ActionT]):
         """Each legal reply with its action, or none at the end. No two end in the same word."""
 
     @abstractmethod
+    def whole_answer(self) -> str:
+        """One reply that does what the decisions so far have done."""
+
+    @abstractmethod
     def _full_rules(self) -> str:
         """For a model that was not trained on the terse ones. The menu stands in for an example."""
 
@@ -92,6 +96,15 @@ class MenuEpisode(ABC, Generic[ActionT]):
         facts = self._facts(TurnForm(self._taken / replies, self._concise) if replies else None)
         return replace(facts, faults=(*facts.faults, *[Fault.INVALID_ACTION] * self._refused))
 
+    def condense(self, replies: Sequence[str]) -> list[str]:
+        """Play these replies, and give them back as a whole answer if any was a decision."""
+        for reply in replies:
+            self.step(reply)
+        return [self.whole_answer()] if self._taken else list(replies)
+
+    def _spellings(self, option: str) -> Sequence[str]:
+        return option, option.split()[-1]
+
     def _observation(self) -> str:
         return "\n".join([self._describe(), "Options:", *self.menu()])
 
@@ -103,8 +116,9 @@ class MenuEpisode(ABC, Generic[ActionT]):
         lines = [bare for line in parts.text.splitlines() if (bare := line.strip(_DECORATION))]
         if parts.unfinished or not lines:
             return None
-        for option in options:
-            if lines[-1].casefold() in (option.casefold(), option.split()[-1].casefold()):
-                self._concise &= len(lines) == 1
-                return option
+        for fold in (str, str.casefold):  # a user's names may differ by case alone
+            for option in options:
+                if fold(lines[-1]) in (fold(each.strip(_DECORATION)) for each in self._spellings(option)):
+                    self._concise &= len(lines) == 1
+                    return option
         return None

@@ -10,6 +10,7 @@ from typing import Any
 from dispatchlab.envs.aliases import in_own_names
 from dispatchlab.envs.base import DoubtsTasks, Environment, Problem, Task, TaskT
 from dispatchlab.envs.formats import FileFormat, JsonLines, Split
+from dispatchlab.envs.menus import MenuEpisode
 from dispatchlab.errors import InputError
 from dispatchlab.files import validate
 from dispatchlab.terminal import printable
@@ -71,6 +72,8 @@ def save_answers(path: Path, problems: Sequence[Problem], rows: Sequence[Mapping
 
 
 def answer_row(problem: Problem, replies: Sequence[str]) -> dict[str, Any]:
+    if isinstance(episode := problem.environment.start(problem.task, problem.mode), MenuEpisode):
+        replies = episode.condense(replies)
     return {
         "id": problem.task.id,
         "mode": problem.mode,

@@ -20,6 +20,12 @@ def present_state(messages: Sequence[Message]) -> tuple[Message, ...]:
     return (*(each for each in messages[:1] if each["role"] == "system"), messages[-1])
 
 
+def decisions_in(messages: Sequence[Message]) -> list[Sequence[Message]]:
+    """Each reply, after the present state that it answered."""
+    replies = (place for place, each in enumerate(messages) if each["role"] == "assistant")
+    return [(*present_state(messages[:place]), messages[place]) for place in replies]
+
+
 class Fault(StrEnum):
     """A mistake that a reward may charge for. Each value is the name of its penalty in a curriculum."""
 

@@ -15,7 +15,7 @@ from dispatchlab.envs.courier.episode import CourierEpisode, read
 from dispatchlab.envs.courier.policies import EXPLOITS, HALFWAY, POLICIES, fixed, greedy_in_steps, planning
 from dispatchlab.envs.courier.rules import Rules
 from dispatchlab.envs.courier.solvers import solve
-from dispatchlab.envs.courier.steps import StepEpisode
+from dispatchlab.envs.courier.steps import StepEpisode, as_whole_answer
 from dispatchlab.envs.courier.task import POINTS, CourierTask
 from dispatchlab.envs.courier.world import world_of
 from dispatchlab.envs.menus import STEPS
@@ -74,6 +74,8 @@ class CourierEnvironment(Environment[CourierTask]):
         return str(task.subtask)
 
     def from_answer(self, fields: Mapping[str, Any], mode: str) -> list[str] | None:
+        if mode == STEPS and isinstance(answer := fields.get("answer"), str):
+            return [as_whole_answer(answer)] if answer else []
         return [fields["answer"]] if "answer" in fields else None
 
     def points(self, transcripts: Sequence[Transcript]) -> dict[str, tuple[float, float]]:

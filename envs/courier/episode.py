@@ -21,7 +21,7 @@ class View:
 
 
 def read(reply: str, mode: str) -> Reading:
-    return read_answer(reply) if mode == "contest" else read_reply(reply)
+    return read_reply(reply) if mode == "traced" else read_answer(reply)
 
 
 class CourierEpisode:

@@ -11,7 +11,7 @@ from dispatchlab.envs.courier.prompts import trace
 from dispatchlab.envs.courier.solvers import solve
 from dispatchlab.envs.courier.solvers.greedy import greedy, next_action
 from dispatchlab.envs.courier.solvers.legs import legs_from
-from dispatchlab.envs.courier.steps import StepEpisode, StepView
+from dispatchlab.envs.courier.steps import StepEpisode, StepView, as_whole_answer
 from dispatchlab.envs.courier.world import World
 
 _LONG = 60
@@ -19,10 +19,10 @@ _LONG = 60
 
 def planning(planner: Callable[[World, Random], Actions]) -> Script:
     def answer(situation: Situation[View]) -> str | None:
-        if situation.replies_given:  # in steps, an answer of one action is taken for a decision
-            return None
         world = situation.view.world
         actions = planner(world, situation.random())
+        if isinstance(situation.view, StepView):
+            return as_whole_answer(";".join(actions)) if actions else None
         return trace(world, actions) if situation.view.mode == "traced" else ";".join(actions)
 
     return Script(answer)

@@ -28,6 +28,11 @@ RULES = (
 )
 
 
+def as_whole_answer(answer: str) -> str:
+    """The contest allows a last `;`, which tells an answer of one action from a decision."""
+    return f"{answer.removesuffix(';')};"
+
+
 @dataclass(frozen=True)
 class StepView(View):
     state: State
@@ -49,6 +54,9 @@ class StepEpisode(MenuEpisode[str]):
 
     def reading(self, form: TurnForm | None = None) -> Reading:
         return self._whole or Reading(tuple(self._actions), form or TurnForm(1.0, concise=True))
+
+    def whole_answer(self) -> str:
+        return as_whole_answer(";".join(self._actions))
 
     def options(self) -> dict[str, str]:
         calm, state, t = self._calm, self._state, len(self._actions)
@@ -108,7 +116,7 @@ class StepEpisode(MenuEpisode[str]):
         return ActionResult(Action(action))
 
     def _take_whole(self, reply: str) -> list[ActionResult] | None:
-        if (reading := read_answer(reply)).flaw:
+        if ";" not in reply or (reading := read_answer(reply)).flaw:  # one word is a decision
             return None
         self._whole = reading
         return results_of(reading, simulate(self._world, reading.actions))

@@ -104,7 +104,7 @@ class PackRouteEnvironment(Environment[PackRouteTask]):
 
     def to_answer(self, replies: Sequence[str], mode: str) -> dict[str, Any]:
         plan, _ = parse_plan("".join(replies))
-        if plan is None or mode in ("tools", STEPS):
+        if plan is None or mode == "tools":
             return super().to_answer(replies, mode)
         return {"vans": [{"route": van.route, "parcels": van.parcels or ()} for van in plan]}
 

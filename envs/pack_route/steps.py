@@ -1,7 +1,7 @@
 """Steps: each reply sends the van that is out to its next stop, or home."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from dispatchlab.envs.menus import MenuEpisode
@@ -9,9 +9,10 @@ from dispatchlab.envs.pack_route.actions import SubmitPlan, Visit
 from dispatchlab.envs.pack_route.aliases import DayAliases
 from dispatchlab.envs.pack_route.full_prompt import STEP_RULES
 from dispatchlab.envs.pack_route.grading import facts_of
-from dispatchlab.envs.pack_route.plans import in_own_names, parse_plan
+from dispatchlab.envs.pack_route.plans import in_own_names, parse_plan, plan_to_json
 from dispatchlab.envs.pack_route.rounds import Move, first_round
 from dispatchlab.envs.pack_route.task import DEPOT, Instance, PackRouteTask, Plan, litres
+from dispatchlab.envs.replies import to_json
 from dispatchlab.envs.transcript import ActionResult, Facts, TurnForm
 from dispatchlab.errors import InputError
 
@@ -20,7 +21,7 @@ RULES = (
     "Reply with one option: the seconds to a stop, and its name. "
     "At a stop marked part, another van must call too. With depot, the next van sets out."
 )
-_VISIT = re.compile(r"((?:part )?[0-9]{4,6} )(.+)", re.DOTALL)
+_VISIT = re.compile(r"((?:part )?[0-9]{4,6} )?(S[0-9]+)")
 
 
 @dataclass(frozen=True)
@@ -51,14 +52,22 @@ class StepEpisode(MenuEpisode[Move]):
     def view(self) -> StepView:
         return StepView(self._round.instance, self.options())
 
-    def step(self, reply: str) -> str | None:
-        return super().step(_renamed(reply, self._aliases.shown_stop))
+    def whole_answer(self) -> str:
+        return to_json(plan_to_json(self.plan or ()))
 
     def aliases(self) -> dict[str, str]:
         return dict(self._aliases.own_names)
 
     def in_own_names(self, reply: str) -> str:
-        return in_own_names(_renamed(reply, self._aliases.own_stop), self._aliases)
+        if visit := _VISIT.fullmatch(reply.strip()):
+            return (visit[1] or "") + self._aliases.own_stop(visit[2])
+        return in_own_names(reply, self._aliases)
+
+    def _spellings(self, option: str) -> tuple[str, ...]:
+        if not _VISIT.fullmatch(option):
+            return (option,)
+        shown = super()._spellings(option)
+        return *shown, *map(self.in_own_names, shown)
 
     def _wording(self, move: Move) -> str:
         """What decides comes first, and the digits line up, so that a model compares them as it writes."""
@@ -93,8 +102,3 @@ class StepEpisode(MenuEpisode[Move]):
 
     def _facts(self, form: TurnForm | None) -> Facts:
         return facts_of(self._task, self.plan, self._whole[1] if self._whole else form)
-
-
-def _renamed(reply: str, rename: Callable[[str], str]) -> str:
-    visit = _VISIT.fullmatch(reply)
-    return visit[1] + rename(visit[2]) if visit else reply

@@ -121,6 +121,8 @@ class StageConfig(Record):
         if own := settings.get(self.stage.name):
             own["trainer"] = self.trainer
             self._forget_places(own)
+        if self.stage.is_phase and self.phase.imitation:
+            settings["warmstart.teacher"] = self.curriculum.warmstart.teacher
         for flag, file in (("--tasks", self.tasks), ("--eval-tasks", self.eval_tasks)):
             settings[flag] = _digest(file)
         free = {f"{self.stage}.{key}" for key in _FREE_STAGE_KEYS}

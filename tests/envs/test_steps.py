@@ -1,5 +1,6 @@
 """The mode `steps`, in which an episode offers its legal replies."""
 
+import json
 from collections import Counter
 from random import Random
 from statistics import fmean
@@ -15,7 +16,7 @@ from dispatchlab.envs.pack_route import Visit
 from dispatchlab.envs.pack_route.task import PackRouteTask
 from dispatchlab.envs.task_files import load_tasks
 from dispatchlab.errors import InputError
-from tests.helpers import PACK_ROUTE, pack_problems, pack_row, replay
+from tests.helpers import PACK_ROUTE, pack_problems, pack_row, read_rows, replay, write_rows
 
 COURIER = get_environment("courier")
 DAY = Problem(PACK_ROUTE, PackRouteTask.model_validate(pack_row()), "steps")
@@ -174,3 +175,25 @@ def test_the_robots_menu_holds_no_solvers_answer():
     follow = Script(lambda situation: min(situation.menu, key=lambda each: order.index(each.split()[0])))
     scores = [each.facts.outcome.score for each in play(errands("1", 60), follow)]
     assert fmean(scores) > 0.9 and min(scores) < 0.5
+
+
+@pytest.mark.parametrize("reply", ["A", "0100 A\n", "0100 a."])
+def test_a_stops_own_name_may_be_used(reply):
+    assert menu_after(DAY, reply) == menu_after(DAY, "0100 S01")
+
+
+@pytest.mark.parametrize("reply", ["DROP", ""])
+def test_a_first_word_that_is_off_the_robots_menu_is_refused_like_any_other(reply):
+    (problem,) = errands("1", 1)
+    assert menu_after(problem, reply) == menu_after(problem)
+    assert play_on(problem, [reply], COURIER.policies["greedy"]).facts.outcome.score == 1
+
+
+def test_solve_saves_decisions_as_a_contest_submission_and_as_a_plan(cli, tmp_path):
+    tasks, answers = tmp_path / "tasks.csv", tmp_path / "answers.csv"
+    cli("tasks", "courier", "--tier", 1, "--count", 3, "-o", tasks)
+    assert cli("solve", "courier", tasks, "--mode", "steps", "--policy", "greedy", "-o", answers).code == 0
+    assert json.loads(cli("grade", "courier", tasks, answers, "--json").out)["score"] == 1
+    tasks, answers = write_rows(tmp_path / "day.jsonl", [pack_row()]), tmp_path / "plan.jsonl"
+    cli("solve", "pack_route", tasks, "--mode", "steps", "--policy", "nearest", "-o", answers)
+    assert [van["route"] for van in read_rows(answers)[0]["vans"]] == [["A", "B"], ["C", "D"]]

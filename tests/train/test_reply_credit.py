@@ -9,21 +9,27 @@ import torch
 
 from dispatchlab.config import Phase
 from dispatchlab.envs import Problem, play
+from dispatchlab.envs.pack_route.task import PackRouteTask
+from dispatchlab.evaluation import evaluate
 from dispatchlab.lm.calibration import TokenBudget
 from dispatchlab.lm.chat import ChatFormat
 from dispatchlab.lm.loading import PretrainedModel
 from dispatchlab.lm.policy import ModelPolicy
 from dispatchlab.lm.samplers.base import Sample
+from dispatchlab.train.planning.teacher import FileTeacher, PolicyTeacher
+from dispatchlab.train.stages.validation import ValResult
+from dispatchlab.train.stages.warm_start import example
 from dispatchlab.train.step import Step
 from dispatchlab.train.step.advice import warnings_of
 from dispatchlab.train.step.imitation import Imitation
 from dispatchlab.train.step.reply_groups import ReplyGroups
 from tests.conftest import RECIPES
-from tests.helpers import SHIPMENT, read_rows, shipment_problems
-from tests.train.runs import before_sampling, weights
+from tests.helpers import PACK_ROUTE, SHIPMENT, pack_row, read_rows, shipment_problems, write_rows
+from tests.train.runs import before_sampling, stage_run, weights
 
 CRISIS = shipment_problems("easy", 1)[0]
 STATUS, END = (json.dumps([{"action_type": each}]) for each in ("get_network_status", "end_turn"))
+COURIER = "[{env: courier, tier: 1, mode: steps}]"
 STEPS = ["--curriculum", RECIPES / "steps.yaml"]
 
 
@@ -145,7 +151,7 @@ def test_a_reply_is_trained_up_to_the_last_token_that_was_in_doubt(chat):
 @pytest.mark.parametrize(
     ("figures", "setting"),
     [
-        ({"episodes/did_nothing": 1, "episodes/score": 0}, "critic=idle"),
+        ({"episodes/did_nothing": 1, "episodes/score": 0}, "less skilled critic"),
         ({"reply_entropy": 0.001}, "trainer.entropy_coef"),
         ({"cut_off": 1}, "imitation or beta"),
         ({"reply_entropy": 0.001, "episodes/score": 1}, None),
@@ -154,6 +160,7 @@ def test_a_reply_is_trained_up_to_the_last_token_that_was_in_doubt(chat):
 )
 def test_a_phase_that_has_gone_wrong_is_told_which_setting_to_change(figures, setting):
     sound = {"tied_groups": 0.5, "score": 0.9, "episodes/score": 0.4, "reply_entropy": 1, "cut_off": 0}
+    sound |= {"episodes/did_nothing": 0}
     warnings = warnings_of([sound] * 10 + [sound | figures] * 10, phase(critic="greedy"))
     assert [setting in each for each in warnings.values()] == ([True] if setting else [])
     assert not warnings_of([sound] * 18 + [sound | figures] * 2, phase(critic="greedy"))
@@ -190,8 +197,7 @@ def test_an_interrupted_phase_ends_with_the_weights_of_an_unbroken_one(train, ru
 
 @pytest.mark.slow
 def test_a_random_model_learns_from_the_menu_to_deliver(train, run):
-    courier = "[{env: courier, tier: 1, mode: steps}]"
-    settings = [f"val={courier}", f"phase1.tasks={courier}", "critic=greedy", "states=8", "group_size=8"]
+    settings = [f"val={COURIER}", f"phase1.tasks={COURIER}", "critic=greedy", "states=8", "group_size=8"]
     settings += ["steps=1500", "phase1.learning_rate=2e-2", "trainer.scale_rewards=group", "val_tasks=12"]
     assert train(*STEPS, *(word for each in settings for word in ("--set", each))).code == 0
     results = (json.loads((run / each / "result.json").read_text()) for each in ("base", "phase1"))
@@ -204,6 +210,10 @@ def test_a_random_model_learns_from_the_menu_to_deliver(train, run):
     [
         ("credit=episode", "must be reply"),
         ("critic=idle", "these do: "),
+        (
+            f"warmstart={{teacher: reference, steps: 9, learning_rate: 1, tasks: {COURIER}}}",
+            "reference doesn't",
+        ),
         ("critic=gredy", "did you mean 'greedy'"),
         ("sampler=vllm", "vLLM can't mask"),
         ("backend=unsloth", "Unsloth can't mask"),
@@ -212,3 +222,33 @@ def test_a_random_model_learns_from_the_menu_to_deliver(train, run):
 def test_a_recipe_that_cannot_train_on_menus_is_refused(train, setting, cause):
     result = train(*STEPS, "--set", setting, "--dry-run")
     assert result.code == 2 and cause in result.err
+
+
+def test_a_warm_start_in_steps_learns_each_decision_by_itself_from_a_policy_or_a_file(tmp_path):
+    day = Problem(PACK_ROUTE, PackRouteTask.model_validate(pack_row()), "steps")
+    played = evaluate([day], PACK_ROUTE.policies["nearest"]).transcript_rows()
+    teachers = (
+        PolicyTeacher(OneProblem(day), None),
+        FileTeacher(write_rows(tmp_path / "played.jsonl", played), 0),
+    )
+    by_policy, by_file = ({json.dumps(each[index].messages) for index in range(40)} for each in teachers)
+    assert by_policy == by_file and len(by_file) == 5
+    assert {len(json.loads(chat)) for chat in by_file} == {3}
+
+
+def test_the_warm_start_can_keep_to_the_first_replies(chat, tiny_dir, run):
+    planned = stage_run("warmstart", tiny_dir, run, "warmstart.replies=2")
+    tokens = example(chat, planned.plan.config, planned.material, 0)
+    assert len(tokens.reply_starts) == 2 and tokens.written[-1]
+
+
+def test_a_baseline_that_cannot_play_a_large_day_is_left_out():
+    parcels = [{"id": f"P{number}", "stop": "ABCD"[number % 4], "volume_dl": 1} for number in range(501)]
+    problems = [
+        Problem(
+            PACK_ROUTE, PackRouteTask.model_validate(pack_row(parcels=parcels, capacity_dl=300)), "coarse"
+        )
+    ]
+    result = ValResult(problems, evaluate(problems, PACK_ROUTE.policies["idle"]), [{}])
+    baselines = result.score(with_baselines=True).baselines
+    assert "ffd" in baselines and "nearest" not in baselines

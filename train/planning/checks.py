@@ -3,8 +3,8 @@
 from typing import Any
 
 from dispatchlab.config import Curriculum
-from dispatchlab.envs import Policy, Situation, play
-from dispatchlab.envs.loop import Conversation
+from dispatchlab.envs import Policy, Problem, Situation, play
+from dispatchlab.envs.loop import Conversation, has_menus
 from dispatchlab.errors import InputError
 from dispatchlab.stage_config import StageConfig
 from dispatchlab.train.planning.task_supply import TaskSupply
@@ -29,33 +29,44 @@ def check_rewards(config: StageConfig, supply: TaskSupply) -> None:
 
 def check_menus(config: StageConfig, supply: TaskSupply) -> None:
     """A mode with menus needs a sampler and a loss that mask, and a critic that can go on from any state."""
-    phase, profile, place = (
-        config.phase,
-        config.profile,
-        f"curriculum {config.curriculum.name}: {config.stage}",
-    )
-    kinds = {(each.environment.name, each.mode): each for each in supply.stream(config.stage).sample()}
-    for (name, mode), problem in kinds.items():
-        if not (situation := Conversation(problem).situation(0)).menu:
-            continue
+    phase, profile = config.phase, config.profile
+    place = f"curriculum {config.curriculum.name}: {config.stage}"
+    for kind, problem in _with_menus(config, supply).items():
         if profile.backend == "unsloth" or profile.sampler == "vllm":
             raise InputError(
-                f"{place}: {name}'s mode {mode} draws replies from a menu, and "
+                f"{place}: {kind} draws replies from a menu, and "
                 f"{'Unsloth' if profile.backend == 'unsloth' else 'vLLM'} can't mask; "
                 "use backend=transformers and sampler=tree"
             )
         if phase.credit != "reply":
             raise InputError(
-                f"{place}.credit: must be reply, "
-                f"since each decision of {name}'s mode {mode} has its own prompt"
+                f"{place}.credit: must be reply, since each decision of {kind} has its own prompt"
             )
-        policies = problem.environment.policies
-        if not _chooses(policies[phase.critic], situation):
-            able = ", ".join(key for key, policy in policies.items() if _chooses(policy, situation))
-            raise InputError(
-                f"{place}.critic: {phase.critic} doesn't choose from the menu of {name}'s mode {mode}, "
-                f"so it can't play on from a reply; these do: {able or 'none'}"
-            )
+        _check_chooser(f"{place}.critic", phase.critic, kind, problem)
+    if phase.imitation:
+        check_teacher(config, supply)
+
+
+def check_teacher(config: StageConfig, supply: TaskSupply) -> None:
+    """What a teacher writes off the menu, a model could never write."""
+    if teacher := config.curriculum.warmstart.teacher:
+        for kind, problem in _with_menus(config, supply).items():
+            _check_chooser(f"curriculum {config.curriculum.name}: warmstart.teacher", teacher, kind, problem)
+
+
+def _with_menus(config: StageConfig, supply: TaskSupply) -> dict[str, Problem]:
+    problems = supply.stream(config.stage).sample()
+    kinds = {f"{each.environment.name}'s mode {each.mode}": each for each in problems}
+    return {kind: problem for kind, problem in kinds.items() if has_menus(problem)}
+
+
+def _check_chooser(place: str, name: str, kind: str, problem: Problem) -> None:
+    policies, situation = problem.environment.policies, Conversation(problem).situation(0)
+    if not _chooses(policies[name], situation):
+        able = ", ".join(key for key, policy in policies.items() if _chooses(policy, situation))
+        raise InputError(
+            f"{place}: {name} doesn't choose from the menu of {kind}; these do: {able or 'none'}"
+        )
 
 
 def _chooses(policy: Policy, situation: Situation[Any]) -> bool:

@@ -12,7 +12,7 @@ from dispatchlab.errors import InputError
 from dispatchlab.runs import BEST, RunFolder, find_weights
 from dispatchlab.stage import BASE, WARM_START, Stage
 from dispatchlab.stage_config import StageConfig
-from dispatchlab.train.planning.checks import check_menus, check_rewards, check_transcripts
+from dispatchlab.train.planning.checks import check_menus, check_rewards, check_teacher, check_transcripts
 from dispatchlab.train.planning.recipe import Recipe
 from dispatchlab.train.planning.request import Request
 from dispatchlab.train.planning.sweep import Trial
@@ -79,10 +79,12 @@ def plan_run(request: Request) -> RunPlan:
     notes = [*recipe.notes, *supply.notes()]
     teacher: PolicyTeacher | FileTeacher
     if file := curriculum.warmstart.teacher_file:
-        teacher = FileTeacher(Path(file), curriculum.seed)
+        teacher = FileTeacher(Path(file), curriculum.seed, curriculum.warmstart.replies)
         notes += check_transcripts(teacher, supply, curriculum)
     else:
-        teacher = PolicyTeacher(supply.stream(WARM_START), curriculum.warmstart.teacher)
+        teacher = PolicyTeacher(
+            supply.stream(WARM_START), curriculum.warmstart.teacher, curriculum.warmstart.replies
+        )
     base = StageConfig(
         stage=BASE,
         curriculum=curriculum,
@@ -97,6 +99,8 @@ def plan_run(request: Request) -> RunPlan:
     )
     pending = [each for each in stages if not each.finished]
     for each in pending:
+        if each.stage == WARM_START and isinstance(teacher, PolicyTeacher):
+            check_teacher(each.config, supply)
         if each.stage.is_phase:
             check_menus(each.config, supply)
             check_rewards(each.config, supply)

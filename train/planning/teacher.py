@@ -11,6 +11,8 @@ from pydantic import BaseModel, model_validator
 
 from dispatchlab.envs import Message, Problem, play
 from dispatchlab.envs.loop import chats_of, demonstrate
+from dispatchlab.envs.menus import STEPS
+from dispatchlab.envs.transcript import decisions_in
 from dispatchlab.errors import InputError
 from dispatchlab.files import read_jsonl, validate
 from dispatchlab.stage_config import TaskFile
@@ -36,10 +38,11 @@ class PolicyTeacher:
     stream: Stream
     policy: str | None
     """`None` leaves the choice to each task's environment."""
+    replies: int | None = None
 
     def __getitem__(self, index: int) -> Demonstration:
         problem = self.stream[index]
-        if (demonstration := self._play(problem)) is None:
+        if (demonstration := self._play(problem, index)) is None:
             raise InputError(
                 f"warmstart.tasks: {problem.environment.name} has no plan to imitate for {problem.task.id}"
             )
@@ -51,14 +54,14 @@ class PolicyTeacher:
     def has_a_plan(self) -> bool:
         return any(self.policy or each.environment.teacher(each.task) for each in self.stream.sample())
 
-    def _play(self, problem: Problem) -> Demonstration | None:
+    def _play(self, problem: Problem, index: int = 0) -> Demonstration | None:
         if self.policy is None:
             transcript = demonstrate(problem)
         else:
             (transcript,) = play([problem], problem.environment.policies[self.policy])
         if transcript is None:
             return None
-        chat = Random(problem.task.id).choice(chats_of(problem, transcript.messages))
+        chat = Random(index).choice(chats_of(problem, transcript.messages)[: self.replies])
         return Demonstration(f"task {problem.task.id}", chat)
 
 
@@ -78,6 +81,7 @@ class _Row(BaseModel):
     """As `dispatchlab eval -o` writes it, or any row of a chat data set."""
 
     id: Any = None
+    mode: Any = None
     messages: list[_Message]
 
     @model_validator(mode="after")
@@ -94,7 +98,7 @@ class _Row(BaseModel):
 class FileTeacher:
     """The transcripts are learned as they stand, with their own prompts."""
 
-    def __init__(self, path: Path, seed: int) -> None:
+    def __init__(self, path: Path, seed: int, replies: int | None = None) -> None:
         self._path, self._seed = path, seed
         self._rows: list[Demonstration] = []
         self.task_ids: set[str] = set()
@@ -110,9 +114,9 @@ class FileTeacher:
                     f"{place}: has no `messages`; `dispatchlab eval -o` writes whole transcripts"
                 )
             row = validate(_Row, data, place)
-            self._rows.append(
-                Demonstration(place, [Message(role=each.role, content=each.content) for each in row.messages])
-            )
+            messages = [Message(role=each.role, content=each.content) for each in row.messages]
+            chats = decisions_in(messages)[:replies] if row.mode == STEPS else [messages]
+            self._rows += [Demonstration(place, chat) for chat in chats]
             self.task_ids.add(str(row.id))
         if not self._rows:
             raise InputError(f"{path}: holds no transcripts")

@@ -1,6 +1,7 @@
 """Greedy play on val tasks: after each stage, and every few steps of a phase."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -11,6 +12,7 @@ from accelerate.utils import gather_object
 from dispatchlab.config import Profile
 from dispatchlab.envs import Problem
 from dispatchlab.envs.task_files import save_tasks
+from dispatchlab.errors import InputError
 from dispatchlab.evaluation import Evaluation, evaluate
 from dispatchlab.lm.calibration import Calibration
 from dispatchlab.lm.chat import ChatFormat
@@ -62,13 +64,16 @@ class ValResult:
         evaluation = self.evaluation
         names = dict.fromkeys(name for each in self.own for name in each)
         own = {name: fmean(each[name] for each in self.own if name in each) for name in names}
-        policies = self.problems[0].environment.policies if with_baselines else {}
+        policies, baselines = self.problems[0].environment.policies if with_baselines else {}, {}
+        for name, policy in policies.items():
+            with suppress(InputError):  # the tasks are past this baseline's limits
+                baselines[name] = evaluate(self.problems, policy).score
         return ValScore(
             score=evaluation.score,
             ci95=evaluation.ci95,
             episodes=len(self.problems),
             rewards=evaluation.rewards | own,
-            baselines={name: evaluate(self.problems, policy).score for name, policy in policies.items()},
+            baselines=baselines,
             cut_off=len(evaluation.cut_off),
         )
 

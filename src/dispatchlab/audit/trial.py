@@ -1,6 +1,7 @@
 """The audit of one kind of task under the rewards of several phases, and the bounds that it holds."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from statistics import fmean
 from types import MappingProxyType
@@ -98,7 +99,8 @@ def _honest_plays(
     honest = {name: played[name] for name in (REFERENCE, IDLE, LEARNER) if name in played}
     for name, policy in problems[0].environment.policies.items():
         if name not in (*honest, RANDOM, NAIVE):
-            honest[name] = play(problems, policy)
+            with suppress(InputError):  # the tasks are past this baseline's limits
+                honest[name] = play(problems, policy)
     return honest
 
 

@@ -9,7 +9,7 @@ from dispatchlab.cli.options import Env, Mode, Named, RulesFile, Seed, open_envi
 from dispatchlab.cli.task_sources import choose
 from dispatchlab.envs import Policy, Problem, Prompt, Script, Situation, play
 from dispatchlab.envs.base import PromptStyle
-from dispatchlab.envs.loop import Conversation
+from dispatchlab.envs.loop import Conversation, has_menus
 from dispatchlab.rewards import ALL_REWARDS
 from dispatchlab.terminal import printable
 
@@ -33,7 +33,8 @@ def play_by_hand(
     if aliases := Conversation(problem).aliases:
         legend = ", ".join(f"{alias} is {name}" for alias, name in aliases.items())
         print(printable(f"A reply may use either name: {legend}."))
-    reference = environment.policies.get("reference")
+    # A reference that answers with a whole plan can't go on from a decision.
+    reference = environment.teacher(task) if has_menus(problem) else environment.policies.get("reference")
     (transcript,) = play([problem], Script(lambda now: _ask(now, reference)))
     outcome = transcript.facts.outcome
     lines = [f"\nscore {outcome.score:.3f}" + ("" if outcome.valid else f"  (invalid: {outcome.flaw})")]

@@ -123,7 +123,7 @@ class Phase(Record):
 
     @model_validator(mode="after")
     def _critic_exists(self) -> Self:
-        if self.credit == "reply":
+        if self.credit == "reply" or self.critic != "idle":
             _check_policy("critic", self.critic, self.tasks)
         return self
 

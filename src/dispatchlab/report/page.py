@@ -74,11 +74,21 @@ def _curves(run: RunRecord) -> Iterator[tuple[str, str]]:
     phases = run.phases
     keys = dict.fromkeys(key for rows in phases.values() for row in rows for key in row)
     titles = {"score": "score", "val/score": "val score"}
+    if any(
+        row.get("episodes/score") != row.get("score")
+        for rows in phases.values()
+        for row in rows
+        if "reply_entropy" in row
+    ):
+        titles |= {
+            "score": "score once the critic has played on",
+            "episodes/score": "score of the model's own episodes",
+        }
     titles |= {key: match[1] for key in keys if (match := re.fullmatch("rewards/(.+)/mean", key))}
     titles |= {"tied_groups": "share of tied groups"}
     if any(row.get("cut_off") for rows in phases.values() for row in rows):
         titles |= {"cut_off": "share of episodes cut off"}
-    kinds = [key for key in keys if key.endswith("/score") and not key.startswith("val/")]
+    kinds = [key for key in keys if key.endswith("/score") and not key.startswith(("val/", "episodes/"))]
     if len(kinds) > 1:
         titles |= {key: key.replace("/", " ") for key in kinds}
     curves = [(title, key, phases) for key, title in titles.items()]
