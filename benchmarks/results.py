@@ -36,6 +36,12 @@ BRIEF_RUNS = {
     ("shipment", "easy"): tuple(BRIEF),
     ("courier", "1"): ("brief-warmstart", "brief-grpo", "warmstart"),
 }
+GRPO_RUNS = {
+    ("shipment", "easy"): ("naive-warmstart", "naive-phase1"),
+    ("shipment", "medium"): ("naive-warmstart", "naive-phase1"),
+    ("courier", "1"): ("steps-base", "steps-phase1"),
+}
+"""The runs with `credit: reply`, before and after it."""
 UNTIL_GRPO = dict(list(STAGES.items())[:2])
 PACK_ROUTE_STAGES = UNTIL_GRPO | {"longer": "a second warm start", "phase1": "phase 1"}
 MODES = {"shipment": "turns", "pack_route": "coarse", "courier": "traced"}
@@ -81,6 +87,17 @@ def cell(mean: Mean | None, style: str = ".2f") -> str:
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [f"| {' | '.join(row)} |" for row in (header, *rows)]
     return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
+
+
+def grpo_table() -> str:
+    def cells(step: int) -> Iterator[str]:
+        for (env, tier), names in GRPO_RUNS.items():
+            yield cell(score(env, names[step], tier))
+
+    gains = (cell(gain(env, *names, tier), "+.2f") for (env, tier), names in GRPO_RUNS.items())
+    rows = [["before GRPO", *cells(0)], ["after GRPO", *cells(1)], ["paired gain", *gains]]
+    rows.append(["the policy `naive`", *(cell(score(env, "naive", tier)) for env, tier in GRPO_RUNS)])
+    return table(["Player", *(f"{env} {tier}" for env, tier in GRPO_RUNS)], rows)
 
 
 def shipment_table() -> str:
@@ -146,6 +163,7 @@ def _scripted(*names: str) -> dict[str, str]:
 
 def tables() -> list[str]:
     return [
+        grpo_table(),
         shipment_table(),
         phases_table(),
         penalties_table(),

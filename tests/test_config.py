@@ -13,11 +13,14 @@ def test_the_shipped_files_load():
     assert [load_curriculum(name).name for name in shipped("curricula")] == [
         "courier",
         "courier_1",
+        "courier_steps",
         "crises",
         "mixed",
         "pack_route",
         "pack_route_easy",
+        "pack_route_steps",
         "shipment",
+        "shipment_naive",
     ]
     assert load_profile("cpu").model == "HuggingFaceTB/SmolLM2-135M-Instruct"
     assert load_profile("colab").backend == "unsloth"

@@ -35,6 +35,9 @@ def test_the_readme_repeats_the_headline():
     valid = results.valid_plans("warmstart")
     headline.append(f"{results.score('pack_route', 'warmstart', 'easy').mean:.2f} with {valid} valid")
     headline.append(results.cell(results.gain("shipment", "brief-warmstart", "brief-grpo", "easy"), "+.2f"))
+    for (env, tier), names in results.GRPO_RUNS.items():
+        before, after = (results.score(env, name, tier).mean for name in names)
+        headline.append(f"{tier} from {before:.2f} to {after:.2f}")
     assert [figure for figure in headline if figure not in page("README.md")] == []
 
 

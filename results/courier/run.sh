@@ -8,3 +8,8 @@ answer base "$base" 1
 answer warmstart full/warmstart 1
 answer brief-warmstart brief/warmstart 1
 answer brief-grpo brief/phase1 1
+
+mode=steps
+train steps --curriculum courier_steps --profile cpu
+answer steps-phase1 steps/phase1 1
+dispatchlab solve courier 1.jsonl --mode steps --prompt terse --policy "model:$base" -o "$replies/steps-base-1.jsonl"

@@ -20,3 +20,7 @@ train control "${on_easy[@]}" --phase warmstart --init-from brief/warmstart --se
 answer brief-warmstart brief/warmstart easy
 answer brief-grpo brief/phase1 easy
 answer brief-control control easy
+
+train naive --curriculum shipment_naive --profile cpu
+answer naive-warmstart naive/warmstart easy medium
+answer naive-phase1 naive/phase1 easy medium

@@ -38,6 +38,7 @@ def test_mixed_trains_one_model_and_keeps_metrics_by_environment_and_tier(train,
     assert train("--curriculum", "mixed", "--max-steps", 1, "--set", "tasks_per_step=3").code == 0
     (row,) = read_rows(run / "phase4/metrics.jsonl")
     assert {key for key in row if key.endswith("/score")} == {
+        "episodes/score",
         "shipment/easy/score",
         "pack_route/easy/score",
         "courier/1/score",
