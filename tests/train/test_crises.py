@@ -13,5 +13,6 @@ def test_the_last_phase_of_crises_trains_on_all_three_tiers(train, run):
     assert any(tensor.any() for name, tensor in adapter.items() if "lora_B" in name)  # these start at 0
     (row,) = read_rows(run / "phase4/metrics.jsonl")
     assert {key for key in row if key.endswith("/score")} == {
-        f"shipment/{tier}/score" for tier in ("kolkata", "vizag", "mundra")
+        "episodes/score",
+        *(f"shipment/{tier}/score" for tier in ("kolkata", "vizag", "mundra")),
     }
