@@ -1,3 +1,5 @@
+from contextlib import contextmanager
+
 import torch
 from safetensors.torch import load_file
 
@@ -31,6 +33,17 @@ def before_sampling(monkeypatch, action):
         return roll_out(trainer, *arguments)
 
     monkeypatch.setattr(StepTrainer, "_roll_out", act_and_roll_out)
+
+
+@contextmanager
+def interrupted_after(steps, monkeypatch):
+    def interrupt(trainer):
+        if trainer.state.global_step == steps:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        before_sampling(patch, interrupt)
+        yield
 
 
 def stage_run(stage, model, folder, *settings, curriculum=QUICK[1]):

@@ -25,7 +25,7 @@ from dispatchlab.train.step.imitation import Imitation
 from dispatchlab.train.step.reply_groups import ReplyGroups
 from tests.conftest import RECIPES
 from tests.helpers import PACK_ROUTE, SHIPMENT, pack_row, read_rows, shipment_problems, write_rows
-from tests.train.runs import before_sampling, stage_run, weights
+from tests.train.runs import interrupted_after, stage_run, weights
 
 CRISIS = shipment_problems("easy", 1)[0]
 STATUS, END = (json.dumps([{"action_type": each}]) for each in ("get_network_status", "end_turn"))
@@ -184,12 +184,7 @@ def test_an_interrupted_phase_ends_with_the_weights_of_an_unbroken_one(train, ru
     assert train(*command).code == 0
     unbroken = weights(run, "phase1")
 
-    def interrupt(trainer):
-        if trainer.state.global_step == 3:
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        before_sampling(patch, interrupt)
+    with interrupted_after(3, monkeypatch):
         assert train(*command, "--restart").code == 130
     assert "going on from step 2" in train(*command).out
     torch.testing.assert_close(weights(run, "phase1"), unbroken, atol=1e-6, rtol=0)

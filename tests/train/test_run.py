@@ -11,7 +11,7 @@ from dispatchlab.runs import RunFolder
 from tests.conftest import SHORT
 from tests.helpers import pack_row, read_rows, write_rows
 from tests.tiny import save_tiny, tiny_model
-from tests.train.runs import before_sampling, snapshot, steps_logged, weights
+from tests.train.runs import interrupted_after, snapshot, steps_logged, weights
 
 PHASES = ("phase1", "phase2", "phase3", "phase4")
 STAGES = ("base", "warmstart", *PHASES)
@@ -95,12 +95,7 @@ def test_an_interrupted_phase_goes_on_from_its_last_whole_checkpoint(
     train(*command, "--restart")
     unbroken = weights(finished, "phase4")
 
-    def interrupt(trainer):
-        if trainer.state.global_step == 3:
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        before_sampling(patch, interrupt)
+    with interrupted_after(3, monkeypatch):
         assert train(*command, "--restart").code == 130
     (finished / "phase4/checkpoint-3").mkdir()  # as a kill during a save leaves it
     assert "going on from step 2" in train(*command).out
