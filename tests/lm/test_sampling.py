@@ -128,7 +128,7 @@ def test_draws_follow_the_tempered_distribution():
 
 def test_drafts_save_passes_and_never_change_a_sample():
     model, passes = tiny_model(), []
-    model.register_forward_hook(lambda *_: passes.append(1))
+    model.model.embed_tokens.register_forward_hook(lambda *_: passes.append(1))
 
     def run(**options):
         passes.clear()
@@ -142,6 +142,22 @@ def test_drafts_save_passes_and_never_change_a_sample():
     )
     assert flat == clairvoyant == misled
     assert few_passes < flat_passes / 2
+
+
+def test_a_models_own_replies_draft_its_later_ones_and_no_other_models():
+    model, passes, references = tiny_model(), [], Drafter()
+    assert takes_tree(model, print)
+    model.model.embed_tokens.register_forward_hook(lambda *_: passes.append(1))
+
+    def passes_of(sampler):
+        passes.clear()
+        sampler.sample([Request(0, (5, 6, 7), 40, "seed")])
+        return len(passes)
+
+    sampler = TreeSampler(model, frozenset(), 1.0, references)
+    first, *_, last = (passes_of(sampler) for _ in range(4))
+    assert last < first / 3
+    assert passes_of(TreeSampler(model, frozenset(), 1.0, references)) == first
 
 
 def test_a_group_computes_its_prompt_once():

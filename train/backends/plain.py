@@ -12,6 +12,7 @@ from dispatchlab.lm.loading import PretrainedModel
 from dispatchlab.lm.lora import with_new_adapter
 from dispatchlab.lm.policy import ModelPolicy, SamplerKind, model_policy
 from dispatchlab.lm.tree.attention import takes_tree
+from dispatchlab.lm.tree.merged import can_merge
 from dispatchlab.train.trl_adapter.mends import prepare_trl
 from dispatchlab.train.trl_adapter.trainer import StepTrainer
 
@@ -49,7 +50,17 @@ class Backend:
     def methods(self, model: Any, say: Callable[[str], None]) -> Methods:
         sampler, update = self.profile.sampler != "flat", self.profile.update == "tree"
         tree = (sampler or update) and takes_tree(model, say)
-        return Methods("tree" if tree and sampler else "flat", tree and update)
+        return Methods(self._tree_sampler(model, say) if tree and sampler else "flat", tree and update)
+
+    def _tree_sampler(self, model: Any, say: Callable[[str], None]) -> SamplerKind:
+        if (wanted := self.profile.sampler) in ("fixed", "compiled"):
+            if can_merge(model):
+                return wanted
+            say(
+                f"sampler={wanted} needs a Llama, Mistral, Qwen2 or Qwen3 model with unquantised weights "
+                "and a plain adapter, so this one uses sampler=tree."
+            )
+        return "tree"
 
     def phase_arguments(self) -> dict[str, Any]:
         """What it adds to TRL's `GRPOConfig`."""

@@ -74,9 +74,10 @@ class StageRun:
         with explaining_memory(Work.LOADING, config.profile):
             model = backend.load_for_training(self.plan.start_adapter, config.curriculum.seed)
             with mends.keeping_adapter_precision(model):
+                # This installs our attention, which quickens a warm start too.
+                methods = backend.methods(model, self.display.say)
                 if not isinstance(material, PhaseTasks):
                     return warm_start_trainer(model, backend.base.chat, config, material, folder)
-                methods = backend.methods(model, self.display.say)
                 return phase_trainer(
                     model, backend, methods, config, material.stream, material.calibration, folder
                 )

@@ -111,6 +111,8 @@ class Phase(Record):
     beta: float = Field(default=0.0, ge=0)
     imitation: float = Field(default=0.0, ge=0)
     """The advantage of one more row in each group, which the warm start's teacher writes."""
+    imitate_choices: bool = True
+    """False, with `credit: reply`, imitates the teacher only up to its first random choice."""
     max_tied_steps: PositiveInt = 20
     """The phase ends after this many steps in a row in which every group's rewards were equal."""
     val_steps: PositiveInt | None = None
@@ -249,7 +251,7 @@ class Profile(Record):
     val_tasks: PositiveInt = 100
     val_sources: PositiveInt | None = None
     """Score only this many of each environment's `val` sources, not counting those with other `rules`."""
-    sampler: Literal["tree", "flat", "vllm"] = "tree"
+    sampler: Literal["tree", "fixed", "compiled", "flat", "vllm"] = "tree"
     update: Literal["tree", "flat"] = "tree"
     vllm_memory: float = Field(default=0.3, gt=0, lt=1)
     """The share of each GPU that vLLM takes."""

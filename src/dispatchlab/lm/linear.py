@@ -43,6 +43,20 @@ class _Lora(lora.Linear):
         return output_NO.to(dtype).view(*x.shape[:-1], -1)
 
 
+def is_plain(layer: nn.Module) -> bool:
+    """Whether `merged_weight` is all that it computes, beside its bias."""
+    return type(layer) in (nn.Linear, _Head) or (type(layer) is _Lora and not layer.merged)
+
+
+def merged_weight(layer: Any) -> Tensor:
+    """With the share of any adapter that is switched on."""
+    weight_OI: Tensor = layer.weight
+    for name in layer.active_adapters if type(layer) is _Lora and not layer.disable_adapters else ():
+        down_RI, up_OR = (half[name].weight.to(weight_OI) for half in (layer.lora_A, layer.lora_B))
+        weight_OI = weight_OI.addmm(up_OR, down_RI, alpha=layer.scaling[name])
+    return weight_OI
+
+
 def quicken_linear_layers(model: Any) -> None:
     """Any LoRA layer with a further feature, such as dropout or DoRA, is left as PEFT made it."""
     if type(head := model.get_output_embeddings()) is nn.Linear:

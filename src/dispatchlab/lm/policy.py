@@ -13,9 +13,10 @@ from dispatchlab.lm.choosing import Choice, choose
 from dispatchlab.lm.samplers.base import Request, Sampler
 from dispatchlab.lm.samplers.flat import FlatSampler
 from dispatchlab.lm.samplers.generate import GenerateSampler
-from dispatchlab.lm.tree.sampler import TreeSampler
+from dispatchlab.lm.tree.sampler import CompiledSampler, FixedSampler, TreeSampler
 
-SamplerKind = Literal["tree", "flat", "generate"]
+SamplerKind = Literal["tree", "fixed", "compiled", "flat", "generate"]
+_ON_THE_TREE = {"tree": TreeSampler, "fixed": FixedSampler, "compiled": CompiledSampler}
 _PROMPT_END_TOKENS = 32
 """Enough to hold the mark with which a chat template opens a thought."""
 
@@ -112,8 +113,8 @@ def model_policy(
 ) -> ModelPolicy:
     """Greedy unless given a temperature and a seed a slot. `tree` is for a model that `takes_tree`."""
     sampler: Sampler
-    if kind == "tree":
-        sampler = TreeSampler(model, chat.stop_ids, temperature, calibration.drafter)
+    if kind in _ON_THE_TREE:
+        sampler = _ON_THE_TREE[kind](model, chat.stop_ids, temperature, calibration.drafter)
     else:
         sampler = (FlatSampler if kind == "flat" else GenerateSampler)(model, chat.stop_ids, temperature)
     return ModelPolicy(sampler, chat, calibration.budget, seeds)

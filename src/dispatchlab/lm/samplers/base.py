@@ -14,7 +14,7 @@ from torch.nn.functional import pad
 from dispatchlab.errors import TrainingError
 from dispatchlab.lm.masking import Allowed, allowed_tensor, hide_others
 
-_ROWS_IN_CACHE = 8
+_LOGITS_IN_CACHE = 400_000
 _BLOCK = 128
 
 
@@ -66,7 +66,7 @@ def draw(
         logits_NV = hide_others(logits_NV, allowed_tensor([allowed], logits_NV.device)[0])
     most = max(map(len, uniforms))
     uniforms_NK = torch.tensor([[*row, *[0.0] * (most - len(row))] for row in uniforms], dtype=torch.float64)
-    rows = _ROWS_IN_CACHE if logits_NV.is_cpu else len(uniforms)
+    rows = max(1, _LOGITS_IN_CACHE // logits_NV.shape[1]) if logits_NV.is_cpu else len(uniforms)
     parts = zip(logits_NV.split(rows), uniforms_NK.to(logits_NV.device).split(rows), strict=True)
     # One transfer, so that a GPU is waited for once a pass.
     drawn = torch.cat([_draw(logits, temperature, uniform) for logits, uniform in parts]).tolist()

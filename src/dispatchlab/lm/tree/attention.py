@@ -12,6 +12,7 @@ from transformers.cache_utils import DynamicLayer
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
+from dispatchlab.lm.tree.blocked import attend_in_blocks, pays_to_block
 from dispatchlab.lm.tree.trie import TokenTree
 
 _NAME = "dispatchlab_sdpa"
@@ -22,16 +23,16 @@ class TreePass(ABC):
 
     def __init__(self, tree: TokenTree, device: torch.device) -> None:
         self.tree = tree
-        self._tokens_N, self._depths_N = torch.tensor([tree.tokens, tree.depths], device=device)
+        self.tokens_N, self.depths_N = torch.tensor([tree.tokens, tree.depths], device=device)
         self._causal_masks: dict[tuple[int, int], Tensor] = {}
 
     def inputs(self) -> dict[str, Any]:
         """The arguments for the model's forward."""
         return {
-            "input_ids": self._tokens_N[None],
-            "position_ids": self._depths_N[None],
+            "input_ids": self.tokens_N[None],
+            "position_ids": self.depths_N[None],
             # transformers passes a 4D mask on untouched, and so builds none of its own.
-            "attention_mask": torch.ones(1, 1, 1, 1, dtype=torch.bool, device=self._tokens_N.device),
+            "attention_mask": torch.ones(1, 1, 1, 1, dtype=torch.bool, device=self.tokens_N.device),
             "use_cache": False,
             "tree_pass": self,
         }
@@ -43,6 +44,8 @@ class TreePass(ABC):
     def _attend_path(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
         """For queries that are the last tokens of one path from the root."""
         width, length, group = query.shape[2], key.shape[2], query.shape[1] // key.shape[1]
+        if pays_to_block(query):
+            return attend_in_blocks(query, key, value, scale)
         if 3 * width >= 2 * length:
             # Blank queries for the ancestors make it plain causal attention, which needs no mask.
             padded = pad(query, (0, 0, length - width, 0)) if width < length else query
@@ -85,7 +88,19 @@ def _attention(
     )
     if query.shape[2] == 1 and not module.training and heads_alike:
         return attend_grouped(query, key, value, attention_mask, kwargs.get("scaling")).transpose(1, 2), None
+    if pays_to_block(value) and _plainly_causal(module, query, key, attention_mask, kwargs):
+        query, key = query.to(value.dtype), key.to(value.dtype)
+        return attend_in_blocks(query, key, value, kwargs.get("scaling")).transpose(1, 2).contiguous(), None
     return sdpa_attention_forward(module, query, key, value, attention_mask, **kwargs)
+
+
+def _plainly_causal(
+    module: Any, query: Tensor, key: Tensor, mask: Tensor | None, options: dict[str, Any]
+) -> bool:
+    """As a warm start's unpadded episode is."""
+    causal = getattr(module, "is_causal", True) and options.get("is_causal") is not False
+    extras = options.get("dropout") or options.get("position_bias") is not None
+    return causal and mask is None and query.shape[2] == key.shape[2] and not extras
 
 
 AttentionInterface.register(_NAME, _attention)

@@ -15,6 +15,7 @@ from torch.nn.functional import pad
 
 from dispatchlab.lm.masking import Mask
 from dispatchlab.lm.tree.attention import TreePass, attend_grouped
+from dispatchlab.lm.tree.blocked import attend_in_blocks, pays_to_block
 from dispatchlab.lm.tree.splitting import NO_LABEL, Subtree
 from dispatchlab.lm.tree.trie import TokenTree
 
@@ -46,6 +47,10 @@ class _SubtreePass(TreePass):
         key, value = pair.split(1)
         if len(self.tree.branches) == 1:
             return self._attend_path(query, key, value, scale)
+        if pays_to_block(query):
+            if self._mask is None:
+                self._mask = self._ancestry(query, len(self.tree))
+            return attend_in_blocks(query, key, value, scale, self._mask)
         if self._mask is None:
             self._mask = self._ancestry(query, key.shape[2]).repeat(query.shape[1] // key.shape[1], 1)
         return attend_grouped(query, key, value, self._mask, scale)

@@ -1,7 +1,8 @@
 """Drafts for speculative decoding. They decide only what is computed ahead, never what is drawn."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress, count, product
 from typing import NamedTuple
 
 from dispatchlab.lm.chat import Tokens
@@ -35,21 +36,40 @@ class AcceptanceRecord:
         return (self._right[draft.kind] + _PRIOR_WEIGHT * prior) / (self._tried[draft.kind] + _PRIOR_WEIGHT)
 
 
+class _Followers:
+    """N-gram counts: the token that most often follows each context, and its odds."""
+
+    def __init__(self) -> None:
+        self._counts: defaultdict[tuple[int, ...], Counter[int]] = defaultdict(Counter)
+
+    def learn(self, ids: Sequence[int], positions: Iterable[int]) -> None:
+        for position, order in product(positions, _ORDERS):
+            self._counts[tuple(ids[max(0, position - order) : position])][ids[position]] += 1
+
+    def likeliest(self, ids: Sequence[int]) -> Iterator[tuple[int, float]]:
+        for order in _ORDERS:
+            if followers := self._counts.get(tuple(ids[-order:])):
+                ((token, times),) = followers.most_common(1)
+                # The half keeps a context that was seen once or twice from looking certain.
+                yield token, times / (followers.total() + 0.5)
+
+
 class Drafter:
-    """N-gram counts from reference replies. Where those are unsure, it copies from the episode itself."""
+    """N-gram counts from earlier replies. Where those are unsure, it copies from the episode itself."""
 
     def __init__(self, references: Iterable[Tokens] = ()) -> None:
-        counts: defaultdict[tuple[int, ...], Counter[int]] = defaultdict(Counter)
+        self._references, self._own = _Followers(), _Followers()
         for tokens in references:
-            for position, written in enumerate(tokens.written):
-                for order in _ORDERS if written else ():
-                    counts[tuple(tokens.ids[max(0, position - order) : position])][tokens.ids[position]] += 1
-        # The half keeps a context that was seen once or twice from looking certain.
-        self._likeliest = {
-            context: (token, count / (followers.total() + 0.5))
-            for context, followers in counts.items()
-            for token, count in followers.most_common(1)
-        }
+            self._references.learn(tokens.ids, compress(count(), tokens.written))
+
+    def for_one_model(self) -> "Drafter":
+        """A copy that can `learn` a model's wording, where another teacher than the references' taught it."""
+        drafter = Drafter()
+        drafter._references = self._references
+        return drafter
+
+    def learn(self, ids: Sequence[int], reply_start: int) -> None:
+        self._own.learn(ids, range(reply_start, len(ids)))
 
     def draft(self, context: Sequence[int], most: int, record: AcceptanceRecord) -> list[DraftToken]:
         """The chain ends where all of it is no longer likely enough to be right."""
@@ -67,7 +87,7 @@ class Drafter:
         return chain
 
     def _next(self, ids: list[int], text: str) -> tuple[int, float]:
-        known = [each for order in _ORDERS if (each := self._likeliest.get(tuple(ids[-order:])))]
+        known = [*self._references.likeliest(ids), *self._own.likeliest(ids)]
         token, confidence = max(known, key=lambda each: each[1], default=(0, 0.0))
         if confidence >= _SURE:
             return token, confidence**0.25  # fixed wording fails less often than a small count suggests

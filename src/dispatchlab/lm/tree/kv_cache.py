@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from dispatchlab.lm.tree.attention import TreePass, attend_grouped
+from dispatchlab.lm.tree.merged import Heads
 from dispatchlab.lm.tree.trie import TokenTree
 
 _SPARE_TOKENS = 256
@@ -20,6 +21,18 @@ _MOST_PADDED_WIDTH = 128
 class KvCache:
     def __init__(self) -> None:
         self._layers: dict[int, Tensor] = {}
+        self._windows: dict[tuple[int, int, int], tuple[Tensor, ...]] = {}
+
+    @property
+    def rows(self) -> int:
+        return self._layers[0].shape[1] if self._layers else 0
+
+    def window(self, layer: int, rows: int, length: int, like: Tensor) -> tuple[Tensor, ...]:
+        """The layer's store, and the keys and the values of its first rows and positions."""
+        if (layer, rows, length) not in self._windows:
+            stored = self.with_room(layer, rows, length, like)
+            self._windows[layer, rows, length] = stored, *stored[:, :rows, :, :length]
+        return self._windows[layer, rows, length]
 
     def with_room(self, layer: int, rows: int, length: int, like: Tensor) -> Tensor:
         """The layer's keys and values, as (2, rows, heads, positions, size)."""
@@ -31,6 +44,7 @@ class KvCache:
         # Zeros, because a mask doesn't hide a NaN.
         new = self._layers[layer] = old.new_zeros(2, max(rows, old_rows), heads, length, size)
         new[:, :old_rows, :, :old_length] = old
+        self._windows = {key: each for key, each in self._windows.items() if key[0] != layer}
         return new
 
     def copy_row(self, source: int, row: int, positions: slice) -> None:
@@ -77,12 +91,18 @@ class CachedPass(TreePass):
             outputs.append(self._attend_path(query[:, :, branch.start : branch.stop], keys, values, scale))
         return torch.cat(outputs, dim=2)
 
+    def mix(self, layer: int, heads_NXD: Tensor, heads: Heads) -> Tensor:
+        query, key, value = heads_NXD.transpose(0, 1)[None].split(
+            [heads.queries, heads.keys, heads.keys], dim=1
+        )
+        return self.attend(layer, query, key, value, heads.scale)[0].transpose(0, 1).flatten(1)
+
     def _attend_all_rows(
         self, query: Tensor, queries_RQ: Tensor, stored: Tensor, scale: float | None
     ) -> Tensor:
         keys, values = stored[:, : self._row_count, :, : self._length]
         if self._mask is None:
-            visible_RQT = torch.arange(self._length, device=query.device) <= self._depths_N[queries_RQ, None]
+            visible_RQT = torch.arange(self._length, device=query.device) <= self.depths_N[queries_RQ, None]
             hidden_RQT = query.new_zeros(visible_RQT.shape).masked_fill_(~visible_RQT, -torch.inf)
             self._mask = hidden_RQT.repeat(1, query.shape[1] // keys.shape[1], 1)[:, None]
         output = attend_grouped(query[0, :, queries_RQ].transpose(0, 1), keys, values, self._mask, scale)

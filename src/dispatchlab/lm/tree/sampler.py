@@ -7,11 +7,14 @@ from itertools import takewhile
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from dispatchlab.lm.masking import Allowed
 from dispatchlab.lm.samplers.base import Request, Sample, decoding, draw
 from dispatchlab.lm.tree.drafting import AcceptanceRecord, Drafter, DraftToken
+from dispatchlab.lm.tree.fixed import WIDEST, FixedPass
 from dispatchlab.lm.tree.kv_cache import CachedPass, KvCache
+from dispatchlab.lm.tree.merged import MergedDecoder, merges
 from dispatchlab.lm.tree.trie import TokenTree, shared_length
 
 _MOST_DRAFT_TOKENS = 64
@@ -36,9 +39,10 @@ class TreeSampler:
 
     def __init__(self, model: Any, stop_ids: frozenset[int], temperature: float, drafter: Drafter) -> None:
         self._model = model
+        self._merged = self._decoder()
         self._stop_ids = stop_ids
         self._temperature = temperature
-        self._guesser = drafter
+        self._guesser = drafter.for_one_model()
         self._cache = KvCache()
         self._stored: dict[int, tuple[int, ...]] = {}
         self._record = AcceptanceRecord()
@@ -50,6 +54,8 @@ class TreeSampler:
             while live := [rollout for rollout in rollouts if not rollout.sample.finished]:
                 self._advance(live)
         self._stored |= {each.request.slot: each.ids[: each.computed] for each in rollouts}
+        for ids, reply_start in {each.ids: len(each.request.context) for each in rollouts}.items():
+            self._guesser.learn(ids, reply_start)
         return [rollout.sample for rollout in rollouts]
 
     def _reuse(self, request: Request) -> int:
@@ -78,14 +84,22 @@ class TreeSampler:
             walks.append([(place, len(uniforms[place])) for place in places])
             for node, allowed in places:
                 uniforms[node, allowed].append(rollout.request.uniform(tree.depths[node] + 1))
-        device = self._model.device
-        inputs = CachedPass(tree, device, self._cache, [each.request.slot for each in live]).inputs()
         kept, masks = zip(*uniforms, strict=True)
-        logits_NV = self._model(**inputs, logits_to_keep=torch.tensor(kept, device=device)).logits[0]
+        logits_NV = self._logits(tree, live, torch.tensor(kept, device=self._model.device))
         draws = draw(logits_NV, self._temperature, list(uniforms.values()), masks)
         drawn = dict(zip(uniforms, draws, strict=True))
         for rollout, walk, chain in zip(live, walks, chains, strict=True):
             self._walk(rollout, [drawn[place][turn] for place, turn in walk], chain)
+
+    def _decoder(self) -> MergedDecoder | None:
+        return MergedDecoder(self._model) if merges(self._model) else None
+
+    def _logits(self, tree: TokenTree, rollouts: list[_Rollout], kept_M: Tensor) -> Tensor:
+        tree_pass = CachedPass(tree, kept_M.device, self._cache, [each.request.slot for each in rollouts])
+        if self._merged:
+            return self._merged.logits(tree_pass, kept_M)
+        logits_MV: Tensor = self._model(**tree_pass.inputs(), logits_to_keep=kept_M).logits[0]
+        return logits_MV
 
     def _walk(self, rollout: _Rollout, draws: list[tuple[int, float]], chain: list[DraftToken]) -> None:
         for (token, logprob), draft in zip(draws, [*chain, None], strict=True):
@@ -111,3 +125,36 @@ class TreeSampler:
         """Nothing follows a stop token, so it needn't be computed."""
         chain = self._guesser.draft(context, most, self._record)
         return list(takewhile(lambda draft: draft.token not in self._stop_ids, chain))
+
+
+class FixedSampler(TreeSampler):
+    """Its passes have few operations and few shapes. For a model that also `can_merge`."""
+
+    _merged: MergedDecoder
+
+    def _decoder(self) -> MergedDecoder:
+        return MergedDecoder(self._model, packed=False)
+
+    def _advance(self, live: list[_Rollout]) -> None:
+        """A context that leaves no room for drafts is read first, a stretch a pass."""
+        if not (
+            behind := [each for each in live if len(each.ids) - each.computed > WIDEST - _MOST_DRAFT_TOKENS]
+        ):
+            return super()._advance(live)
+        tree = TokenTree()
+        for rollout in behind:
+            ids = rollout.ids[:-1][: rollout.computed + WIDEST]
+            tree.add(ids, rollout.computed)
+            rollout.computed = len(ids)
+        self._logits(tree, behind, torch.zeros(1, dtype=torch.long, device=self._model.device))
+
+    def _logits(self, tree: TokenTree, rollouts: list[_Rollout], kept_M: Tensor) -> Tensor:
+        slots, like = [each.request.slot for each in rollouts], self._model.get_input_embeddings().weight
+        return self._merged.logits(FixedPass(tree, self._cache, slots, self._merged.heads, like), kept_M)
+
+
+class CompiledSampler(FixedSampler):
+    """With all but attention under `torch.compile`."""
+
+    def _decoder(self) -> MergedDecoder:
+        return MergedDecoder(self._model, packed=False, compiled=True)
