@@ -2,6 +2,9 @@ import json
 
 import pytest
 
+from dispatchlab.adapters import record_prompt
+from dispatchlab.cli.policies import ModelSettings, find_player
+from dispatchlab.envs import Prompt
 from dispatchlab.envs.loop import demonstrate
 from dispatchlab.evaluation import evaluate
 from dispatchlab.lm.calibration import TokenBudget
@@ -56,3 +59,17 @@ def test_eval_counts_what_a_short_context_cuts_off_between_turns(cli, tmp_path):
     assert "1 of 1 episodes ran out of tokens" in result.err
     (row,) = read_rows(tmp_path / "out.jsonl")
     assert row["cut_off"] and len(row["replies"]) > 1
+
+
+def test_a_trained_model_may_take_more_replies_than_the_environments_teacher(tmp_path):
+    """This one stops at once and ends no turn, so it takes every reply that the rules allow."""
+    stops = list(range(2, len(CHAT.tokenizer)))
+    folder, problems = save_tiny(tmp_path, tiny_model(eos_token_id=stops)), shipment_problems("easy", 1)
+
+    def cut_off():
+        player = find_player(f"model:{folder}", problems, ModelSettings(None, None, 1, 0, 1, "terse"))
+        return evaluate(player.problems, player.policy).cut_off
+
+    assert cut_off()
+    record_prompt(folder, Prompt(style="terse"))
+    assert not cut_off()

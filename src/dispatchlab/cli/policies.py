@@ -99,8 +99,9 @@ def _model_player(name: str, weights: str, problems: Sequence[Problem], settings
             note(f"{name} gets the terse prompt instead: its context is only {base.context} tokens.")
             problems = _with_prompt(problems, Prompt(style="terse"))
     calibration = calibrate(problems, base, settings.max_reply_tokens)
-    if settings.max_reply_tokens is not None:
-        calibration = replace(calibration, budget=TokenBudget(settings.max_reply_tokens, base.context))
+    if trained_on or settings.max_reply_tokens is not None:
+        # Its teacher may have taken more replies than the environment's does.
+        calibration = replace(calibration, budget=TokenBudget(calibration.budget.reply, base.context))
     model = base.load("auto", weights if adapter else None)
     policy = model_policy(model, base.chat, calibration, "tree" if takes_tree(model, note) else "flat")
     return Player(policy, problems)
