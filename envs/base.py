@@ -130,6 +130,8 @@ class Situation(Generic[ViewT]):
     view: ViewT
     menu: tuple[str, ...] = ()
     """The legal replies, where the episode `OffersReplies`."""
+    draw: int = 0
+    """Tells apart the times that a policy is asked about one state, so that its chance differs."""
 
     @property
     def prompt(self) -> tuple[Message, ...]:
@@ -142,7 +144,7 @@ class Situation(Generic[ViewT]):
 
     def random(self) -> Random:
         """Chance that repeats on every run, whatever else is in the batch."""
-        return Random(f"{self.task_id}/{self.replies_given}")
+        return Random(f"{self.task_id}/{self.replies_given}" + f"/{self.draw}" * bool(self.draw))
 
 
 class Policy(Protocol):

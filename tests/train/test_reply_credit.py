@@ -28,7 +28,7 @@ from tests.helpers import PACK_ROUTE, SHIPMENT, pack_row, read_rows, shipment_pr
 from tests.train.runs import interrupted_after, stage_run, weights
 
 CRISIS = shipment_problems("easy", 1)[0]
-STATUS, END = (json.dumps([{"action_type": each}]) for each in ("get_network_status", "end_turn"))
+STATUS, END = (f'[{{"action_type":"{each}"}}]' for each in ("get_network_status", "end_turn"))
 COURIER = "[{env: courier, tier: 1, mode: steps}]"
 STEPS = ["--curriculum", RECIPES / "steps.yaml"]
 
@@ -81,9 +81,9 @@ def phase(**settings):
     )
 
 
-def run_step(chat, write, **settings):
+def run_step(chat, write, teacher="first_fit", **settings):
     recipe = phase(**settings)
-    imitation = Imitation(chat, "first_fit") if recipe.imitation else None
+    imitation = Imitation(chat, teacher, recipe.imitate_choices) if recipe.imitation else None
     step = Step(ReplyGroups(OneProblem(CRISIS), recipe, None, imitation), imitation=recipe.imitation)
     budget = TokenBudget(reply=200, episode=5000)
     return step(range(recipe.states), lambda seeds: ModelPolicy(Scripted(chat, write), chat, budget, seeds))
@@ -140,6 +140,28 @@ def test_imitation_adds_the_teachers_reply_to_the_same_state_and_leaves_the_comp
     assert shown.prompt == drawn[0].prompt and all(map(isnan, shown.logprobs))
     assert chat.text(shown.completion) == play([CRISIS], SHIPMENT.policies["first_fit"])[0].replies[1]
     assert taught.metrics == plain.metrics
+
+
+def test_a_teacher_can_be_imitated_only_up_to_its_first_random_choice(chat):
+    def imitated(choices):
+        (group,) = run_step(chat, rescue_or_not, "naive", imitation=1, imitate_choices=choices).groups
+        (span,) = group.demonstration.replies
+        return chat.text(group.demonstration.completion[span.start : span.stop])
+
+    whole, sure = imitated(True), imitated(False)
+    note = whole.partition(": ")[0]
+    assert whole.endswith("]") and whole.startswith(sure)
+    assert "open" in sure and len(sure) <= len(f"{note}: ")
+
+
+@pytest.mark.parametrize(("choices", "kept"), [(False, True), (True, False)])
+def test_a_tied_state_is_kept_where_every_reply_misses_what_the_teacher_is_sure_of(chat, choices, kept):
+    experience = run_step(
+        chat, lambda _, replies: END if replies else STATUS, imitation=1, imitate_choices=choices
+    )
+    (group,) = experience.groups
+    assert group.tied
+    assert (group.rollouts[0].transcript.replies[: group.rollouts[0].first_reply] == [STATUS]) is kept
 
 
 def test_a_reply_is_trained_up_to_the_last_token_that_was_in_doubt(chat):

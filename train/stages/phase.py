@@ -34,7 +34,8 @@ def phase_trainer(
     )
     on_tree = methods.tree_update and tree_obstacle(arguments(whole_batch=True)) is None
     settings = arguments(whole_batch=on_tree)
-    imitation = Imitation(backend.base.chat, config.curriculum.warmstart.teacher) if phase.imitation else None
+    teacher = config.curriculum.warmstart.teacher
+    imitation = Imitation(backend.base.chat, teacher, phase.imitate_choices) if phase.imitation else None
     collector = ReplyGroups if phase.credit == "reply" else EpisodeGroups
     step = Step(
         collector(stream, phase, profile.rollout_batch, imitation), settings.scale_rewards, phase.imitation

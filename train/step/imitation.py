@@ -7,7 +7,11 @@ from statistics import fmean
 from dispatchlab.envs import Policy, Problem, play
 from dispatchlab.envs.loop import resume
 from dispatchlab.lm.chat import ChatFormat, Tokens
+from dispatchlab.lm.tree.trie import shared_length
 from dispatchlab.train.step.rollout import Group, Rollout
+
+_DRAWS = 12
+"""The times that the teacher is asked, to find where its chance begins."""
 
 
 @dataclass(frozen=True)
@@ -15,34 +19,43 @@ class Imitation:
     chat: ChatFormat
     teacher: str | None
     """`None` leaves the choice to each task's environment."""
+    choices: bool = True
+    """Its random choices keep a model exploring, and for the same reason keep it from settling."""
 
     def of_episode(self, group: Group) -> Group:
         teacher = self._teacher(group.problem)
         tokens = self.chat.episode(play([group.problem], teacher)[0].messages) if teacher else Tokens()
-        return _with_demonstration(group, tokens)
+        return _with_demonstration(group, tokens, len(tokens.ids))
 
     def of_reply(self, group: Group) -> Group:
         """The teacher answers the state that the model has reached, which it may never reach itself."""
         rollout, teacher, tokens = group.rollouts[0], self._teacher(group.problem), Tokens()
         situation = resume(group.problem, rollout.transcript.replies[: rollout.first_reply]).situation(0)
-        if teacher and (reply := teacher.reply([situation])[0]) is not None:
-            tokens.add_context(rollout.prompt)
-            if not situation.menu:
-                tokens.add_reply(self.chat.reply(reply))
-            elif reply in situation.menu:
-                tokens.add_option(self.chat.reply(reply), list(map(self.chat.reply, situation.menu)))
-        return _with_demonstration(group, tokens)
+        asked = [replace(situation, draw=draw) for draw in range(1 if self.choices else _DRAWS)]
+        answers = dict.fromkeys(teacher.reply(asked) if teacher else ())
+        legal = [
+            each for each in answers if each is not None and (each in situation.menu or not situation.menu)
+        ]
+        if not legal:
+            return _with_demonstration(group, tokens, 0)
+        replies = list(map(self.chat.reply, legal))
+        tokens.add_context(rollout.prompt)
+        if situation.menu:
+            tokens.add_option(replies[0], list(map(self.chat.reply, situation.menu)))
+        else:
+            tokens.add_reply(replies[0])
+        return _with_demonstration(group, tokens, min(shared_length(replies[0], each) for each in replies))
 
     def _teacher(self, problem: Problem) -> Policy | None:
         environment = problem.environment
         return environment.policies[self.teacher] if self.teacher else environment.teacher(problem.task)
 
 
-def _with_demonstration(group: Group, tokens: Tokens) -> Group:
+def _with_demonstration(group: Group, tokens: Tokens, stop: int) -> Group:
     """Where the teacher has nothing to show, a row with no token to train stands in."""
     row = replace(group.rollouts[0], replies=())
     if any(tokens.written):
-        row = Rollout.of(tokens, row.transcript)
+        row = Rollout.of(tokens, row.transcript).trained_up_to(stop)
         # No sampler drew it, and TRL reads NaN as that.
         row = replace(row, logprobs=[nan] * len(row.completion))
     # It isn't scored. With the group's means, it leaves TRL's logged means as they are.

@@ -33,6 +33,8 @@ class _Search:
         self._stream, self._wanted = stream, wanted
         self.slots = slots
         self.drawn: list[Group] = []
+        self.found: list[Group] = []
+        """Those of `drawn` that have something to teach."""
         self.episodes: list[Transcript] = []
         self._begin(index)
 
@@ -43,8 +45,7 @@ class _Search:
 
     @property
     def done(self) -> bool:
-        differing = sum(not each.tied for each in self.drawn)
-        return differing == self._wanted or len(self.drawn) == _MOST_STATES_A_GROUP * self._wanted
+        return len(self.found) == self._wanted or len(self.drawn) == _MOST_STATES_A_GROUP * self._wanted
 
     def situations(self) -> list[Situation[Any]]:
         situation = self.trunk.situation(self.slots[0])
@@ -60,9 +61,8 @@ class _Search:
 
     def groups(self) -> list[Group]:
         """TRL needs the same number in every step, so tied ones make up for any that are missing."""
-        differing = [each for each in self.drawn if not each.tied]
         tied = cycle(each for each in reversed(self.drawn) if each.tied)
-        return [*differing, *islice(tied, self._wanted - len(differing))]
+        return [*self.found, *islice(tied, self._wanted - len(self.found))]
 
 
 @dataclass(frozen=True)
@@ -90,8 +90,6 @@ class ReplyGroups:
                 collected.groups += search.groups()
                 collected.drawn += search.drawn
                 collected.episodes += search.episodes
-        if self.imitation:
-            collected.groups = list(map(self.imitation.of_reply, collected.groups))
         return collected
 
     def _fill(self, searches: Sequence[_Search], policy: ModelPolicy) -> None:
@@ -103,8 +101,13 @@ class ReplyGroups:
             for search in live:
                 drawn = [(replies[slot], policy.tokens[slot]) for slot in search.slots]
                 if written := [(reply, tokens) for reply, tokens in drawn if reply is not None]:
-                    search.drawn.append(self._group(search, written))
+                    search.drawn.append(group := self._group(search, written))
+                    search.found += [group] if self._teaches(group) else []
                 search.advance(replies[search.slots[0]])
+
+    def _teaches(self, group: Group) -> bool:
+        """Replies that all make one mistake are tied, and only the teacher can show the way out."""
+        return not group.tied or (not self.phase.imitate_choices and group.misses_demonstration)
 
     def _group(self, search: _Search, written: Sequence[tuple[str, Tokens]]) -> Group:
         problem, so_far = search.problem, search.trunk.replies
@@ -116,4 +119,5 @@ class ReplyGroups:
                 transcript = play_on(problem, [*so_far, reply], None if tokens.cut_off else critic)
                 rollout = Rollout.scored(tokens.last_reply(), transcript, self.phase.rewards, len(so_far))
                 rollouts[tuple(tokens.ids)] = rollout.up_to_its_last_doubt()
-        return Group(problem, search.kind, [rollouts[tuple(tokens.ids)] for _, tokens in written])
+        group = Group(problem, search.kind, [rollouts[tuple(tokens.ids)] for _, tokens in written])
+        return self.imitation.of_reply(group) if self.imitation else group

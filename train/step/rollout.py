@@ -71,7 +71,9 @@ class Rollout:
         if any(self.allowed):  # a menu's reply is only a few draws
             return self
         doubts = [place for place, logprob in enumerate(self.logprobs) if logprob < _SURE]
-        stop = max(doubts, default=0) + 1
+        return self.trained_up_to(max(doubts, default=0) + 1)
+
+    def trained_up_to(self, stop: int) -> "Rollout":
         spans = [range(span.start, min(span.stop, stop)) for span in self.replies if span.start < stop]
         return replace(self, replies=spans)
 
@@ -97,8 +99,15 @@ class Group:
 
     @property
     def tied(self) -> bool:
-        """Equal rewards teach nothing."""
         return not self.rewards or max(self.rewards) - min(self.rewards) <= TIED
+
+    @property
+    def misses_demonstration(self) -> bool:
+        """No rollout begins with what is imitated."""
+        if not (self.demonstration and self.demonstration.replies):
+            return False
+        shown = self.demonstration.completion[: self.demonstration.replies[-1].stop]
+        return all(each.completion[: len(shown)] != shown for each in self.rollouts)
 
 
 def _spans(written: Sequence[bool]) -> list[range]:
