@@ -51,6 +51,7 @@ class Checks:
         for precision in ("bf16", "fp16"):
             yield f"tree against flat, {precision}", partial(self._agreement, precision)
         yield f"step against stock TRL, {'toy' if self._toy else 'Qwen2.5-1.5B'} size", self._benchmark
+        yield "sampling passes: tree, fixed and compiled", self._samplers
         for name, settings in BACKENDS.items():
             yield f"training: {name}", partial(self._train, name, settings)
 
@@ -72,7 +73,17 @@ class Checks:
         return "pass" if all(agree for *_, agree in found) else "FAIL", f"errors from fp32: {details}"
 
     def _benchmark(self) -> Row:
-        flags = ["--json", "--workloads", "untrained", "--steps", 1, "--set", "tasks_per_step=1"]
+        flags = [
+            "--json",
+            "--workloads",
+            "untrained",
+            "--steps",
+            1,
+            "--group-size",
+            8,
+            "--set",
+            "tasks_per_step=1",
+        ]
         model = ["--set", f"model={json.dumps(str(self._folder / 'large'))}", "--set", "micro_batch=2"]
         report = json.loads(self._python(Path(__file__).with_name("step.py"), *flags, *model))
         sides = [
@@ -81,6 +92,14 @@ class Checks:
         ]
         speedup = report["worst_case"]["untrained"]
         return "pass", f"{speedup:.1f}x ({'; '.join(sides)}). The worst case: random replies share nothing"
+
+    def _samplers(self) -> Row:
+        found = json.loads(self._python(Path(__file__).with_name("passes.py"), self._folder / "large"))
+        details = "; ".join(
+            f"{name} {ms:.1f} ms a pass, error {error:.1e}" for name, (ms, error) in found.items()
+        )
+        agree = all(error <= 3 * found["tree"][1] + 1e-4 for _, error in found.values())
+        return "pass" if agree else "FAIL", details
 
     def _train(self, name: str, settings: list[str]) -> Row:
         from dispatchlab.lm.loading import PretrainedModel

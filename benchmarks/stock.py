@@ -1,6 +1,7 @@
-"""The baseline of `step.py`: TRL's own trainer on a plain PEFT model, sampling with `generate`."""
+"""The baseline of the benchmarks: TRL's own trainer on a plain PEFT model, sampling with `generate`."""
 
 from collections.abc import Callable, Sequence
+from itertools import compress, count
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,11 @@ from dispatchlab.lm.lora import new_adapter_config
 from dispatchlab.lm.policy import ModelPolicy, SamplerKind
 from dispatchlab.lm.samplers.base import Request, Sample, left_padded
 from dispatchlab.lm.samplers.generate import GenerateSampler
+from dispatchlab.lm.tree.trie import shared_length
 from dispatchlab.train.backends.plain import Backend, Methods
 
 SETTINGS = (
-    "GRPOTrainer, PEFT and SDPA as shipped; one batched generate a turn, its KV cache kept from turn to turn "
+    "GRPOTrainer, PEFT and SDPA as shipped; one batched generate a reply, its KV cache kept between them "
     "and ended episodes dropped; no gradient checkpointing"
 )
 
@@ -46,27 +48,43 @@ class CachingSampler(GenerateSampler):
     def __init__(self, model: Any, stop_ids: frozenset[int], temperature: float) -> None:
         super().__init__(model, stop_ids, temperature)
         self._cache = DynamicCache(config=model.config)
-        self._rows: dict[int, tuple[list[int], list[int]]] = {}
-        """By slot, the padded ids so far and their mask."""
+        self._rows: list[tuple[list[int], list[int]]] = []
+        """The padded ids that the cache holds, and their mask."""
 
     def sample(self, requests: Sequence[Request]) -> list[Sample]:
         self._add_contexts(requests)
-        rows = list(self._rows.values())
-        samples = self._generate(requests, rows, past_key_values=self._cache)
-        width = self._cache.get_seq_length() + 1 - len(rows[0][0])
-        for (ids, mask), sample in zip(self._rows.values(), samples, strict=True):
-            ids += sample.ids + [0] * (width - len(sample.ids))
-            mask += [1] * len(sample.ids) + [0] * (width - len(sample.ids))
+        samples = self._generate(requests, self._rows, past_key_values=self._cache)
+        width = self._cache.get_seq_length() - len(self._rows[0][0])
+        for (ids, mask), sample in zip(self._rows, samples, strict=True):
+            ids += [*sample.ids, *[0] * width][:width]
+            mask += ([1] * len(sample.ids) + [0] * width)[:width]
         return samples
 
     def _add_contexts(self, requests: Sequence[Request]) -> None:
-        slots = [request.slot for request in requests]
-        if self._rows and slots != list(self._rows):
-            kept = [list(self._rows).index(slot) for slot in slots]
-            self._cache.batch_select_indices(torch.tensor(kept, device=self._model.device))
-        self._rows = {slot: self._rows.get(slot, ([], [])) for slot in slots}
-        news = [request.context[sum(self._rows[request.slot][1]) :] for request in requests]
-        width = max(map(len, news))
-        for (ids, mask), new in zip(self._rows.values(), news, strict=True):
-            ids += left_padded(new, width)
-            mask += left_padded([1] * len(new), width)
+        """Each request takes over the row that holds most of its context. The rest of that row is masked."""
+        sources = [self._best_row(request.context[:-1]) for request in requests]
+        width = max((places[-1] + 1 for _, places in sources if places), default=0)
+        if width:
+            self._cache.batch_select_indices(
+                torch.tensor([row for row, _ in sources], device=self._model.device)
+            )
+            self._cache.crop(width - self._cache.get_seq_length() or width)
+        else:
+            self._cache = DynamicCache(config=self._model.config)
+        news = [
+            request.context[len(places) :] for request, (_, places) in zip(requests, sources, strict=True)
+        ]
+        added, rows = max(map(len, news)), []
+        for (row, places), new in zip(sources, news, strict=True):
+            kept, ids = set(places), self._rows[row][0][:width] if width else []
+            mask = [int(place in kept) for place in range(width)]
+            rows.append((ids + left_padded(new, added), mask + left_padded([1] * len(new), added)))
+        self._rows = rows
+
+    def _best_row(self, context: Sequence[int]) -> tuple[int, list[int]]:
+        """A row, and the places in it of the start of this context."""
+        found = [
+            (row, list(compress(count(), mask))[: shared_length(context, list(compress(ids, mask)))])
+            for row, (ids, mask) in enumerate(self._rows)
+        ]
+        return max(found, key=lambda each: len(each[1]), default=(0, []))

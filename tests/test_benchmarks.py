@@ -9,12 +9,25 @@ from tests.test_install import ROOT, python
 
 
 @pytest.mark.slow
-def test_both_sides_of_the_step_benchmark_play_the_same_episodes(tiny_dir):
+@pytest.mark.parametrize("workload", ["shipment_easy", "courier"])
+def test_both_sides_of_the_step_benchmark_play_the_same_episodes(tiny_dir, workload):
     flags = ["--set", f"model={tiny_dir}", "--set", "precision=fp32", "--set", "warmstart_step_factor=0.01"]
-    out = python(ROOT / "benchmarks/step.py", "--json", "--steps", 1, "--workloads", "shipment_easy", *flags)
-    stock, ours = json.loads(out)["figures"]["shipment_easy"].values()
+    out = python(ROOT / "benchmarks/step.py", "--json", "--steps", 1, "--workloads", workload, *flags)
+    stock, ours = json.loads(out)["figures"][workload].values()
     assert stock["sampled_tokens"] == ours["sampled_tokens"]
     assert stock["update_tokens"] > ours["update_tokens"] > 0
+    assert 0 < ours["update_share"] < 1
+
+
+@pytest.mark.slow
+def test_the_learning_benchmark_stops_each_side_at_the_target(tiny_dir):
+    flags = ["--set", f"model={tiny_dir}", "--set", "precision=fp32", "--set", "warmstart_step_factor=0.01"]
+    report = json.loads(
+        python(ROOT / "benchmarks/learning.py", "--target", 0, "--every", 1, "--tasks", 1, *flags)
+    )
+    for side in ("ours", "stock"):
+        (point,) = report["curves"][side]
+        assert (point["step"], point["seconds"]) == (1, report["seconds_to_target"][side])
 
 
 @pytest.mark.slow
@@ -23,6 +36,7 @@ def test_the_gpu_check_runs_what_a_cpu_can_and_says_why_it_skips_the_rest():
     rows = {name: rest for name, *rest in (line.strip("| ").split(" | ") for line in table.splitlines())}
     for name in ("tree against flat, bf16", "training: transformers", "training: transformers, 4-bit"):
         assert rows[name][0] == "pass"
+    assert rows["sampling passes: tree, fixed and compiled"][0] == "pass"
     for name in ("tree against flat, fp16", "training: vLLM", "training: Unsloth, 4-bit"):
         assert rows[name][0] == "skipped" and "GPU" in rows[name][2]
 
