@@ -79,7 +79,7 @@ class MergedDecoder:
         self._signs_XD = self._embed.weight.new_ones(self.heads.queries + 2 * self.heads.keys, first.head_dim)
         self._signs_XD[:, : first.head_dim // 2] = -1
         self._signs_XD[-self.heads.keys :] = 0  # values aren't rotated
-        self._packed = packed and model.device.type == "cpu" and _has_onednn()
+        self._packed = packed and _can_pack(self._embed.weight)
         self._halves = _compiled_halves() if compiled else (_before_attention, _after_attention)
         with torch.autocast(model.device.type, enabled=False):
             self._layers = [self._merge(each, config) for each in decoder.layers]
@@ -122,8 +122,7 @@ class MergedDecoder:
     def _fuse(self, layers: Sequence[Any], norm: nn.Module | None = None) -> _Product:
         """One product for `layers`, which takes `_unit` rows where they read the output of `norm`."""
         weight_OI = torch.cat(list(map(merged_weight, layers))) if layers[1:] else merged_weight(layers[0])
-        if norm is not None:
-            weight_OI = weight_OI * _gains(norm)
+        weight_OI = weight_OI.detach() if norm is None else weight_OI * _gains(norm)
         bias_O = None if layers[0].bias is None else torch.cat([each.bias for each in layers])
         if not self._packed:
             return _Product(weight_OI.T, bias_O)
@@ -158,13 +157,19 @@ def _gains(norm: Any) -> Tensor:
 
 @cache
 def _compiled_halves() -> tuple[Any, Any]:
-    """The weights are arguments, so one compilation for each shape serves every layer and every step."""
-    options: dict[str, Any] = {"fullgraph": True, "dynamic": False}
-    return torch.compile(_before_attention, **options), torch.compile(_after_attention, **options)
+    """The weights are arguments, so one compilation for each shape serves every layer and every step.
+
+    Past torch's limit on compilations, a new shape runs uncompiled. With `fullgraph` it would be an error.
+    """
+    return torch.compile(_before_attention, dynamic=False), torch.compile(_after_attention, dynamic=False)
 
 
-def _has_onednn() -> bool:
-    return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+def _can_pack(weight: Tensor) -> bool:
+    if not (weight.is_cpu and torch.backends.mkldnn.is_available()):
+        return False
+    if weight.dtype == torch.bfloat16:
+        return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    return weight.dtype == torch.float32 and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
 def can_merge(model: Any) -> bool:
