@@ -142,16 +142,16 @@ def test_imitation_adds_the_teachers_reply_to_the_same_state_and_leaves_the_comp
     assert taught.metrics == plain.metrics
 
 
-def test_a_teacher_can_be_imitated_only_up_to_its_first_random_choice(chat):
+def test_a_teacher_can_be_imitated_in_all_but_its_random_choices(chat):
     def imitated(choices):
         (group,) = run_step(chat, rescue_or_not, "naive", imitation=1, imitate_choices=choices).groups
-        (span,) = group.demonstration.replies
-        return chat.text(group.demonstration.completion[span.start : span.stop])
+        row = group.demonstration
+        return [chat.text(row.completion[span.start : span.stop]) for span in row.replies]
 
-    whole, sure = imitated(True), imitated(False)
-    note = whole.partition(": ")[0]
-    assert whole.endswith("]") and whole.startswith(sure)
-    assert "open" in sure and len(sure) <= len(f"{note}: ")
+    (whole,), (before, *_, after) = imitated(True), imitated(False)
+    note, actions = whole.splitlines()
+    assert "open" in before and note.startswith(before) and before != note
+    assert whole.endswith(after) and actions[1:] in after
 
 
 @pytest.mark.parametrize(("choices", "kept"), [(False, True), (True, False)])

@@ -1,5 +1,6 @@
 """A share of imitation in a phase: each group gets one more row, which the warm start's teacher wrote."""
 
+from collections.abc import Set
 from dataclasses import dataclass, replace
 from math import nan
 from statistics import fmean
@@ -10,8 +11,8 @@ from dispatchlab.lm.chat import ChatFormat, Tokens
 from dispatchlab.lm.tree.trie import shared_length
 from dispatchlab.train.step.rollout import Group, Rollout
 
-_DRAWS = 12
-"""The times that the teacher is asked, to find where its chance begins."""
+_DRAWS = 48
+"""The times that the teacher is asked, to find the tokens that it leaves to chance."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Imitation:
     def of_episode(self, group: Group) -> Group:
         teacher = self._teacher(group.problem)
         tokens = self.chat.episode(play([group.problem], teacher)[0].messages) if teacher else Tokens()
-        return _with_demonstration(group, tokens, len(tokens.ids))
+        return _with_demonstration(group, tokens)
 
     def of_reply(self, group: Group) -> Group:
         """The teacher answers the state that the model has reached, which it may never reach itself."""
@@ -37,25 +38,25 @@ class Imitation:
             each for each in answers if each is not None and (each in situation.menu or not situation.menu)
         ]
         if not legal:
-            return _with_demonstration(group, tokens, 0)
+            return _with_demonstration(group, tokens)
         replies = list(map(self.chat.reply, legal))
         tokens.add_context(rollout.prompt)
         if situation.menu:
             tokens.add_option(replies[0], list(map(self.chat.reply, situation.menu)))
         else:
             tokens.add_reply(replies[0])
-        return _with_demonstration(group, tokens, min(shared_length(replies[0], each) for each in replies))
+        return _with_demonstration(group, tokens, {shared_length(replies[0], each) for each in replies})
 
     def _teacher(self, problem: Problem) -> Policy | None:
         environment = problem.environment
         return environment.policies[self.teacher] if self.teacher else environment.teacher(problem.task)
 
 
-def _with_demonstration(group: Group, tokens: Tokens, stop: int) -> Group:
+def _with_demonstration(group: Group, tokens: Tokens, forks: Set[int] = frozenset()) -> Group:
     """Where the teacher has nothing to show, a row with no token to train stands in."""
     row = replace(group.rollouts[0], replies=())
     if any(tokens.written):
-        row = Rollout.of(tokens, row.transcript).trained_up_to(stop)
+        row = Rollout.of(tokens, row.transcript).untrained_at(forks)
         # No sampler drew it, and TRL reads NaN as that.
         row = replace(row, logprobs=[nan] * len(row.completion))
     # It isn't scored. With the group's means, it leaves TRL's logged means as they are.

@@ -1,6 +1,6 @@
 """What a step passes on: rollouts, and the groups in which they are compared."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from itertools import groupby
 from math import log
@@ -71,11 +71,13 @@ class Rollout:
         if any(self.allowed):  # a menu's reply is only a few draws
             return self
         doubts = [place for place, logprob in enumerate(self.logprobs) if logprob < _SURE]
-        return self.trained_up_to(max(doubts, default=0) + 1)
-
-    def trained_up_to(self, stop: int) -> "Rollout":
+        stop = max(doubts, default=0) + 1
         spans = [range(span.start, min(span.stop, stop)) for span in self.replies if span.start < stop]
         return replace(self, replies=spans)
+
+    def untrained_at(self, places: Set[int]) -> "Rollout":
+        trained = [bool(each) and place not in places for place, each in enumerate(self.on_replies(1))]
+        return replace(self, replies=_spans(trained))
 
 
 @dataclass(frozen=True)
@@ -103,10 +105,11 @@ class Group:
 
     @property
     def misses_demonstration(self) -> bool:
-        """No rollout begins with what is imitated."""
+        """No rollout begins as it does, up to the first token that isn't imitated."""
         if not (self.demonstration and self.demonstration.replies):
             return False
-        shown = self.demonstration.completion[: self.demonstration.replies[-1].stop]
+        first = self.demonstration.replies[0]
+        shown = self.demonstration.completion[: 0 if first.start else first.stop]
         return all(each.completion[: len(shown)] != shown for each in self.rollouts)
 
 

@@ -98,7 +98,9 @@ class RowTrainer(StepTrainer):
     """For Unsloth's loss, which takes one advantage for each rollout."""
 
     def _for_the_loss(self, advantages_BC: Tensor) -> Tensor:
-        advantages_B = advantages_BC[:, 0]  # a completion begins with a reply
+        advantages_B = advantages_BC.take_along_dim(advantages_BC.abs().argmax(dim=1, keepdim=True), dim=1)[
+            :, 0
+        ]
         if ((advantages_BC != 0) & (advantages_BC != advantages_B[:, None])).any():
             raise TrainingError("this back end can't give the tokens of one rollout different advantages")
         return advantages_B
