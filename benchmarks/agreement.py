@@ -30,7 +30,7 @@ from dispatchlab.train.stages.phase import phase_trainer
 from dispatchlab.train.step import Experience
 
 _SETTINGS = ["steps=20", "step_factor=1", "tasks_per_step=1", "tree_tokens=256", "save_steps=100"]
-_CURRICULUM = load_curriculum("shipment", _SETTINGS)
+_CURRICULUM = load_curriculum("shipment_first_fit", _SETTINGS)
 _STREAM = Stream(Stage.phase(1), _CURRICULUM.phase1.tasks, None, 0)
 
 

@@ -6,7 +6,7 @@ python benchmarks/results.py [--curve docs/curve.png]
 import argparse
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from itertools import pairwise, starmap
+from itertools import starmap
 from pathlib import Path
 from statistics import fmean
 from textwrap import fill
@@ -24,8 +24,13 @@ RESULTS = Path(__file__).parents[1] / "results"
 TASKS_A_TIER = 100
 
 STAGES = {"base": "base model", "warmstart": "warm start"} | {f"phase{n}": f"phase {n}" for n in range(1, 5)}
-QUICK = {stage: f"quick-{stage}" for stage in list(STAGES)[1:]}
-"""The stages of `make train`."""
+QUICK = {
+    "quick-warmstart": "warm start",
+    "quick-phase4": "then GRPO",
+    "quick-episode": "or whole episodes",
+    "quick-imitation": "or more imitation",
+}
+"""`make train`, and its controls."""
 BRIEF = {
     "brief-warmstart": "brief warm start",
     "brief-grpo": "then GRPO",
@@ -36,12 +41,7 @@ BRIEF_RUNS = {
     ("shipment", "easy"): tuple(BRIEF),
     ("courier", "1"): ("brief-warmstart", "brief-grpo", "warmstart"),
 }
-GRPO_RUNS = {
-    ("shipment", "easy"): ("naive-warmstart", "naive-phase1"),
-    ("shipment", "medium"): ("naive-warmstart", "naive-phase1"),
-    ("courier", "1"): ("steps-base", "steps-phase1"),
-}
-"""The runs with `credit: reply`, before and after it."""
+STEPS = {"steps-base": "base model, under the mask", "steps-phase1": "after GRPO"}
 UNTIL_GRPO = dict(list(STAGES.items())[:2])
 PACK_ROUTE_STAGES = UNTIL_GRPO | {"longer": "a second warm start", "phase1": "phase 1"}
 MODES = {"shipment": "turns", "pack_route": "coarse", "courier": "traced"}
@@ -89,33 +89,31 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
 
 
-def grpo_table() -> str:
-    def cells(step: int) -> Iterator[str]:
-        for (env, tier), names in GRPO_RUNS.items():
-            yield cell(score(env, names[step], tier))
+def quick_table() -> str:
+    tiers, (start, ours, *controls) = SHIPMENT_TIERS[:2], QUICK
+    players = QUICK | {"naive": "the teacher, `naive`"}
+    rows = [
+        [label, *(cell(score("shipment", name, tier)) for tier in tiers)] for name, label in players.items()
+    ]
+    for other in (start, *controls):
+        gains = (cell(gain("shipment", other, ours, tier), "+.2f") for tier in tiers)
+        rows.append([f"GRPO's lead over {QUICK[other].removeprefix('or ')}", *gains])
+    return table(["Player", *tiers], rows)
 
-    gains = (cell(gain(env, *names, tier), "+.2f") for (env, tier), names in GRPO_RUNS.items())
-    rows = [["before GRPO", *cells(0)], ["after GRPO", *cells(1)], ["paired gain", *gains]]
-    rows.append(["the policy `naive`", *(cell(score(env, "naive", tier)) for env, tier in GRPO_RUNS)])
-    return table(["Player", *(f"{env} {tier}" for env, tier in GRPO_RUNS)], rows)
+
+def steps_table() -> str:
+    rows = [[label, cell(score("courier", name, "1"))] for name, label in STEPS.items()]
+    rows.append(["paired gain", cell(gain("courier", *STEPS, "1"), "+.2f")])
+    return table(["Player", "Courier subtask 1"], [*rows, ["`naive`", cell(score("courier", "naive", "1"))]])
 
 
 def shipment_table() -> str:
     def row(name: str, label: str) -> list[str]:
-        long_run = (cell(score("shipment", name, tier)) for tier in SHIPMENT_TIERS)
-        return [label, *long_run, cell(score("shipment", QUICK.get(name, name), "easy"))]
+        return [label, *(cell(score("shipment", name, tier)) for tier in SHIPMENT_TIERS)]
 
-    players = STAGES | _scripted("idle", "random", "first_fit", "greedy", "reference")
-    return table(["Player", *SHIPMENT_TIERS, "easy, by `make train`"], starmap(row, players.items()))
-
-
-def phases_table() -> str:
-    rows = [
-        [f"{STAGES[after]} of `make train`", "easy", gain("shipment", QUICK[before], QUICK[after], "easy")]
-        for before, after in pairwise(QUICK)
-    ]
-    rows.append(["all four of the long run", "medium", gain("shipment", "warmstart", "phase4", "medium")])
-    return table(["Phase", "Tier", "Paired gain"], ([*labels, cell(mean, "+.2f")] for *labels, mean in rows))
+    players = {name: STAGES[name] for name in ("base", "warmstart", "phase4")}
+    players |= _scripted("idle", "random", "first_fit", "greedy", "reference")
+    return table(["Player", *SHIPMENT_TIERS], starmap(row, players.items()))
 
 
 def penalties_table() -> str:
@@ -163,9 +161,9 @@ def _scripted(*names: str) -> dict[str, str]:
 
 def tables() -> list[str]:
     return [
-        grpo_table(),
+        quick_table(),
+        steps_table(),
         shipment_table(),
-        phases_table(),
         penalties_table(),
         pack_route_table(),
         courier_table(),
@@ -175,21 +173,14 @@ def tables() -> list[str]:
 
 def draw_curve(figure: Figure) -> None:
     figure.set_size_inches(8, 2.8)
-    whole, brief = figure.subplots(1, 2, sharey=True, width_ratios=(3, 2))
-    stages = ("base", "warmstart", "phase4")
-    for tier in SHIPMENT_TIERS:
-        points = {at: mean for at, name in enumerate(stages) if (mean := score("shipment", name, tier))}
-        style = "o-" if len(points) == len(stages) else "o"  # a line across a gap would invent a score
-        whole.errorbar(list(points), *_with_errors(points.values()), fmt=style, capsize=3, label=tier)
-    whole.set(title="The shipment curriculum", ylabel="score on unseen tasks", ylim=(-0.03, 1.03))
-    whole.set_xticks(range(len(stages)), [STAGES[name] for name in stages])
-    whole.legend(loc="lower center", ncols=3, frameon=True)
-    bars = {
-        fill(label, 11): mean for name, label in BRIEF.items() if (mean := score("shipment", name, "easy"))
-    }
-    means, errors = _with_errors(bars.values())
-    brief.bar(list(bars), means, yerr=errors, capsize=3, color=["#b8b8b8", "C0", "#b8b8b8"])
-    brief.set(title="GRPO's own share, on easy")
+    for axes, tier in zip(figure.subplots(1, 2, sharey=True), SHIPMENT_TIERS, strict=False):
+        bars = {
+            fill(label, 11): mean for name, label in QUICK.items() if (mean := score("shipment", name, tier))
+        }
+        means, errors = _with_errors(bars.values())
+        axes.bar(list(bars), means, yerr=errors, capsize=3, color=["#b8b8b8", "C0", "#b8b8b8", "#b8b8b8"])
+        axes.set(title=f"{tier.capitalize()} shipments", ylabel="score on unseen tasks", ylim=(0, 1.03))
+        axes.label_outer()
 
 
 def _with_errors(means: Iterable[Mean]) -> tuple[Sequence[float], list[Sequence[float]]]:

@@ -6,7 +6,7 @@ from dispatchlab.config import load_curriculum, load_profile, shipped
 from dispatchlab.errors import InputError
 from tests.helpers import PHASES
 
-SHIPMENT = (files("dispatchlab.configs") / "curricula/shipment.yaml").read_text()
+SHIPMENT = (files("dispatchlab.configs") / "curricula/shipment_first_fit.yaml").read_text()
 
 
 def test_the_shipped_files_load():
@@ -20,15 +20,23 @@ def test_the_shipped_files_load():
         "pack_route_easy",
         "pack_route_steps",
         "shipment",
-        "shipment_naive",
+        "shipment_first_fit",
     ]
     assert load_profile("cpu").model == "HuggingFaceTB/SmolLM2-135M-Instruct"
     assert load_profile("colab").backend == "unsloth"
     assert load_profile("colab").model == load_profile("gpu").model == "Qwen/Qwen2.5-1.5B-Instruct"
 
 
-def test_the_shipment_curriculum_has_its_four_phases():
-    phases = [load_curriculum("shipment").phases[name] for name in PHASES]
+def test_the_default_curriculum_has_no_expert_and_scores_both_tiers_in_every_profile():
+    curriculum = load_curriculum("shipment")
+    assert curriculum.warmstart.teacher == "naive" and list(curriculum.phases) == list(PHASES)
+    assert {(each.credit, each.critic) for each in curriculum.phases.values()} == {("reply", "finish_turn")}
+    for name in ("cpu", "colab", "gpu"):
+        assert [each.tier for each in curriculum.val[: load_profile(name).val_sources]] == ["easy", "medium"]
+
+
+def test_the_first_fit_curriculum_has_its_four_phases():
+    phases = [load_curriculum("shipment_first_fit").phases[name] for name in PHASES]
     assert [[each.tier for each in phase.tasks] for phase in phases] == [
         ["easy"],
         ["medium"],
@@ -74,3 +82,16 @@ def test_a_bad_file_is_refused_by_key_and_cause(tmp_path, old, new, message):
 def test_a_bad_override_is_refused(override, message):
     with pytest.raises(InputError, match=message):
         load_curriculum("shipment", [override])
+
+
+@pytest.mark.parametrize("override", ["warmstart.teacher=played.jsonl", "tasks=[{env: courier, tier: 1}]"])
+def test_settings_that_the_released_default_took_still_give_what_they_gave(override):
+    released = load_curriculum("shipment_first_fit", [override, "name=shipment"])
+    assert load_curriculum("shipment", [override]) == released
+    assert load_curriculum("shipment", ["beta=0.1"]).warmstart.teacher == "naive"
+
+
+def test_whole_episodes_on_the_default_are_refused_while_they_would_imitate_random_choices():
+    with pytest.raises(InputError, match="set imitation=0 first"):
+        load_curriculum("shipment", ["credit=episode"])
+    assert load_curriculum("shipment", ["imitation=0", "credit=episode"]).warmstart.teacher == "naive"

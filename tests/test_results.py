@@ -30,12 +30,13 @@ def test_the_readme_repeats_the_headline():
     headline = [
         f"{tier} {results.score('shipment', 'phase4', tier).mean:.2f}" for tier in results.SHIPMENT_TIERS
     ]
-    headline.append(f"{results.score('shipment', 'quick-phase4', 'easy').mean:.2f} on easy shipments")
     headline.append(f"subtask 1, {results.score('courier', 'warmstart', '1').mean:.2f}")
     valid = results.valid_plans("warmstart")
     headline.append(f"{results.score('pack_route', 'warmstart', 'easy').mean:.2f} with {valid} valid")
-    headline.append(results.cell(results.gain("shipment", "brief-warmstart", "brief-grpo", "easy"), "+.2f"))
-    for (env, tier), names in results.GRPO_RUNS.items():
+    for env, tier, names in (
+        *(("shipment", tier, list(results.QUICK)[:2]) for tier in ("easy", "medium")),
+        ("courier", "1", results.STEPS),
+    ):
         before, after = (results.score(env, name, tier).mean for name in names)
         headline.append(f"{tier} from {before:.2f} to {after:.2f}")
     assert [figure for figure in headline if figure not in page("README.md")] == []

@@ -1,19 +1,29 @@
+# The teacher shows the protocol and chooses at random, so the choices are learned by GRPO: see docs/credit.md.
 # Steps and rates are multiplied by the profile's factors. docs/configuration.md explains each key.
-val:
+val: &both
   - &easy {env: shipment, tier: easy}
   - &medium {env: shipment, tier: medium}
 
 warmstart:
-  tasks: [*easy, {<<: *medium, share: 4}]
-  steps: 300
-  learning_rate: 8e-4
+  teacher: naive
+  tasks: [*easy, {<<: *medium, share: 3}]
+  replies: 8 # three turns show the whole protocol
+  steps: 480
+  learning_rate: 1e-3
 
-phase1:
-  tasks: [*easy]
-  steps: 250
-  learning_rate: 1e-4
+# The choices, in an episode's first states.
+phase1: &by_reply
+  tasks: *both
+  credit: reply
+  critic: finish_turn
+  states: 2
+  group_size: 8
+  temperature: 0.8
+  imitation: 0.4 # without the teacher's random choices, the model soon stops trying other carriers
+  steps: 1000
+  learning_rate: 5e-4
   # Mild penalties, so that a beginner's mistakes don't make silence look good.
-  rewards: &mild
+  rewards:
     structure:
       weight: 0.5
       penalties: {duplicate_end_turn: 0.2, repeated_status: 0.1}
@@ -24,17 +34,26 @@ phase1:
       penalties: {spam_message: 0.2}
     plan_grade: {weight: 2}
 
-phase2:
-  tasks: [*medium]
-  steps: 60
-  learning_rate: 5e-5 # lower, so that easy is not forgotten
-  rewards: *mild
-
-phase3:
-  tasks: [*easy, *medium]
-  steps: 60
-  learning_rate: 5e-5
+# The later turns. Good moves fill routes, which the teacher's own play seldom does.
+phase2: &later_turns
+  <<: *by_reply
+  tasks: [{<<: *medium, share: 2}, *easy]
+  states: 4
   group_size: 6
+  imitation: 1
+  imitate_choices: false
+  steps: 300
+  trainer: &steady
+    loss_type: dr_grpo # a step of short replies would otherwise outweigh all the others
+    adam_epsilon: 1e-12 # that loss is small
+    warmup_steps: 2
+
+phase3: &settling
+  <<: *later_turns
+  tasks: *both # on medium alone, easy is forgotten
+  states: 3
+  steps: 150
+  learning_rate: 2.5e-4
   rewards:
     structure:
       weight: 0.5
@@ -47,9 +66,8 @@ phase3:
     plan_grade: {weight: 2}
 
 phase4:
-  tasks: [*easy, *medium]
-  steps: 60
-  learning_rate: 5e-5
+  <<: *settling
+  trainer: {<<: *steady, lr_scheduler_type: linear}
   rewards:
     structure:
       weight: 0.5

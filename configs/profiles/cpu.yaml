@@ -1,4 +1,4 @@
-# Sized so that the shipment curriculum takes under 30 minutes and 8 GB on two cores.
+# For a short run on two cores. docs/training.md has its time.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 precision: auto
 lora_rank: 16
@@ -9,6 +9,6 @@ rate_factor: 0.4 # with one group a step, a high rate wrecks the replies' form
 step_factor: 0.04
 tree_tokens: 512
 micro_batch: 1
-val_tasks: 16
-val_sources: 1
+val_tasks: 4
+val_sources: 2
 save_steps: 10

@@ -1,4 +1,4 @@
-# The runs in docs/results.md.
+# The runs in docs/results.md that imitate an expert.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 precision: auto
 lora_rank: 16

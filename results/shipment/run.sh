@@ -1,17 +1,12 @@
 #!/usr/bin/env bash
 # Trains and plays all of shipment in docs/results.md.
-source "$(dirname "$0")/../common.sh" shipment shipment turns
+source "$(dirname "$0")/../common.sh" shipment shipment_first_fit turns
 
 train long
 [ -d adapter ] || dispatchlab export long --adapter --precision fp16 -o adapter
 answer base "$base" easy medium hard
 answer warmstart long/warmstart medium
 answer phase4 adapter easy medium hard
-
-train quick --profile cpu # what `make train` runs on a CPU
-for stage in warmstart phase{1..4}; do
-  answer "quick-$stage" "quick/$stage" easy
-done
 
 easy='[{env: shipment, tier: easy}]'
 on_easy=(--set "warmstart.tasks=$easy" --set "val=$easy" --set warmstart_step_factor=1 --set step_factor=0.2)
@@ -21,6 +16,13 @@ answer brief-warmstart brief/warmstart easy
 answer brief-grpo brief/phase1 easy
 answer brief-control control easy
 
-train naive --curriculum shipment_naive --profile cpu
-answer naive-warmstart naive/warmstart easy medium
-answer naive-phase1 naive/phase1 easy medium
+quick=(--curriculum shipment --profile cpu) # what `make train` runs on a CPU
+train quick "${quick[@]}"
+# The controls' steps are as many as took the time of the four phases.
+train episode "${quick[@]}" --init-from quick/warmstart --phase 1 --max-steps 25 --set phase1.steps=2500 \
+  --set phase1.imitation=0 --set phase1.credit=episode --set phase1.group_size=4 --set phase1.learning_rate=2.5e-4
+train imitation "${quick[@]}" --init-from quick/warmstart --phase warmstart --set warmstart.steps=880 --set seed=1
+answer quick-warmstart quick/warmstart easy medium
+answer quick-phase4 quick/phase4 easy medium
+answer quick-episode episode/phase1 easy medium
+answer quick-imitation imitation/warmstart easy medium

@@ -54,6 +54,9 @@ SETTINGS += ["steps=2", "step_factor=1", "tasks_per_step=2", "rate_factor=1", "w
 SETTINGS += ["prompt=terse", "lora={lora_alpha: 8, target_modules: [q_proj, v_proj, down_proj]}"]
 SETTINGS += ["trainer={loss_type: grpo, scale_rewards: group}"]
 SETTINGS += ["micro_batch=8"]  # so that prompts of unequal length share a batch
+# As the default curriculum has it.
+BY_REPLY = ["warmstart.teacher=naive", "imitate_choices=false", "credit=reply", "critic=finish_turn"]
+BY_REPLY += ["states=2", "group_size=3", "imitation=1", "trainer={loss_type: dr_grpo, adam_epsilon: 1e-12}"]
 
 
 def never_write_token_0(path):
@@ -80,8 +83,12 @@ def model(tmp_path_factory):
     return folder
 
 
+def as_flags(settings):
+    return [word for each in settings for word in ("--set", each)]
+
+
 def flags(model, run, *settings):
-    words = [word for each in (*SETTINGS, *settings) for word in ("--set", each)]
+    words = as_flags([*SETTINGS, *settings])
     words += ["--tasks", str(model / "tasks.jsonl")]
     return [
         "train",
@@ -105,8 +112,8 @@ def train_plainly(model, run, *arguments):
     return done.stdout
 
 
-@pytest.fixture(scope="module")
-def runs(model, tmp_path_factory):
+@pytest.fixture(scope="module", params=[[], BY_REPLY], ids=["episode", "reply"])
+def runs(model, tmp_path_factory, request):
     from dispatchlab.cli import main
 
     theirs, ours = (tmp_path_factory.mktemp(name) / "run" for name in ("unsloth", "plain"))
@@ -116,8 +123,8 @@ def runs(model, tmp_path_factory):
         patch.setattr(PeftModel, "_unsloth_user_float32", True, raising=False)  # as the GPU loader marks it
         for cap in ("1", "2"):  # with a resume
             with pytest.raises(SystemExit, match="0"):
-                main([*flags(model, theirs), "--phase", "1", "--max-steps", cap])
-    train_plainly(model, ours, "--phase", "1")
+                main([*flags(model, theirs, *request.param), "--phase", "1", "--max-steps", cap])
+    train_plainly(model, ours, "--phase", "1", *as_flags(request.param))
     return theirs, ours
 
 
@@ -162,6 +169,7 @@ def test_none_of_its_own_defaults_reaches_the_trainer(runs, stage):
     assert theirs.get("max_length", 8192) == 8192  # the model's context, so that nothing is cut
 
 
+@pytest.mark.parametrize("runs", [[]], ids=["episode"], indirect=True)
 def test_the_plain_back_end_goes_on_from_its_adapter(runs, model):
     assert "phase1: finished" in train_plainly(model, runs[0], "--phase", "2", "--max-steps", "1")
     stored = json.loads((runs[0] / "phase1/adapter/adapter_config.json").read_text())

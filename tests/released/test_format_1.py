@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 
 from dispatchlab.config import load_curriculum, load_profile, loading
+from dispatchlab.runs import RunFolder
+from dispatchlab.train.planning.recipe import Recipe
+from dispatchlab.train.planning.request import Request
 from tests.helpers import read_rows
 from tests.test_install import python, with_path
 from tests.train.runs import snapshot, steps_logged, weights
@@ -59,6 +62,15 @@ def test_a_cut_off_run_goes_on_with_its_own_recipe_to_the_weights_that_its_relea
 def test_restarting_one_phase_redoes_no_earlier_stage(cli, stored, other_shipped_recipes):
     lines = cli(*COMMAND, "--output-dir", stored, "--restart", "--dry-run").out
     assert "warmstart: finished" in lines and "phase1: 4 steps, 2 done" in lines
+
+
+def test_a_restarted_phase_still_compares_whole_episodes_of_the_experts_pupil(stored):
+    request = Request(
+        "shipment", "cpu", [f"model={V1 / 'model'}"], output_dir=stored, phase="2", restart=True
+    )
+    curriculum = Recipe.load(request).as_stored_in(RunFolder(stored), request).curriculum
+    assert (curriculum.name, curriculum.warmstart.teacher) == ("shipment", None)
+    assert curriculum.phase2 == load_curriculum("shipment_first_fit").phase2
 
 
 def test_the_run_gives_a_report_an_export_and_a_policy(cli, stored, tmp_path):

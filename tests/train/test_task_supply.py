@@ -14,7 +14,7 @@ def supply(curriculum, tasks=None, eval_tasks=None):
 
 
 def test_a_mix_is_interleaved():
-    stream = supply("shipment").stream(Stage.phase(3))
+    stream = supply("shipment_first_fit").stream(Stage.phase(3))
     assert [stream[index].task.id.split("-")[1] for index in range(4)] == ["easy", "medium"] * 2
 
 

@@ -1,7 +1,7 @@
 """A run's recipe: its curriculum and its profile. A run that has begun keeps its own when ours change."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,9 @@ from dispatchlab.config import (
     load_profile,
     shipped,
 )
+from dispatchlab.config.loading import RENAMED, stand_in
 from dispatchlab.errors import InputError
+from dispatchlab.files import validate
 from dispatchlab.runs import RunFolder
 from dispatchlab.stage import Stage
 from dispatchlab.stage_config import FREE_PROFILE_KEYS, StageConfig, flatten
@@ -32,7 +34,13 @@ class Recipe:
     @classmethod
     def load(cls, request: Request) -> "Recipe":
         curriculum = load_curriculum(request.curriculum, request.overrides)
-        return _settled(curriculum, load_profile(request.profile, request.overrides), request)
+        recipe = _settled(curriculum, load_profile(request.profile, request.overrides), request)
+        if other := stand_in(request.curriculum, request.overrides):
+            note = (
+                f"These settings don't fit the curriculum {request.curriculum}, so they go on top of {other}."
+            )
+            return replace(recipe, notes=(note,))
+        return recipe
 
     @property
     def folder_name(self) -> str:
@@ -49,6 +57,8 @@ class Recipe:
             return self
         curriculum, profile = self.curriculum, self.profile
         if request.curriculum in shipped("curricula") and stored.curriculum.name == curriculum.name:
+            if (other := RENAMED.get(curriculum.name)) and stored.curriculum.phase1.critic == "idle":
+                curriculum = load_curriculum(other)  # the phases that suit this run's warm start
             curriculum = change_curriculum(
                 _up_to(redone_from, stored.curriculum, curriculum), request.overrides
             )
@@ -103,8 +113,8 @@ def _up_to(redone_from: Stage | None, stored: Curriculum, given: Curriculum) -> 
         return stored
     kept = {stage: phase for stage, phase in stored.phases.items() if stage < redone_from}
     shared = {key: getattr(stored, key) for key in Curriculum.model_fields}
-    return Curriculum.model_validate(
-        shared | {stage.name: each for stage, each in (given.phases | kept).items()}
+    return validate(
+        Curriculum, shared | {stage.name: each for stage, each in (given.phases | kept).items()}, "--restart"
     )
 
 

@@ -1,10 +1,11 @@
 """A teacher of the protocol alone. It shows every action and field, and chooses among them at random.
 
-Its scratch line copies from the status each lane's first open route and first held shipment,
+Its scratch line copies from the status the first open route and a held shipment that could take it,
 and then makes a choice that takes no heed of them. GRPO can only strengthen what a model sometimes does,
 and a small model learns a choice quickly when the facts that bear on it stand just before it.
 """
 
+from itertools import chain
 from random import Random
 from typing import NamedTuple
 
@@ -16,6 +17,11 @@ from dispatchlab.envs.shipment.players.scratch import open_roads, shipment_note,
 from dispatchlab.envs.shipment.rules.network import Load, Network
 from dispatchlab.envs.shipment.rules.simulation import Move, carry_out
 from dispatchlab.envs.shipment.rules.visibility import View
+
+
+class _Matter(NamedTuple):
+    words: str
+    load: Load
 
 
 class _Choice(NamedTuple):
@@ -30,10 +36,10 @@ def naive(situation: Situation[View]) -> str:
     network, _ = view.networks
     if view.replies_this_turn > 1:
         return finish_turn(situation)
-    notes, actions = [], list[Action]()
-    for route, load in _openings(network):
-        choice = random.choice(_choices(network, load, random))
-        notes.append(f"{route} open, {shipment_note(network, load)}: {choice.words}")
+    note, actions = "none open", list[Action]()
+    if matter := _first_matter(network):
+        choice = random.choice(_choices(network, matter.load, random))
+        note = f"{matter.words}: {choice.words}"
         if choice.move:
             actions.append(choice.move)
             network = carry_out(network, choice.move)
@@ -41,7 +47,7 @@ def naive(situation: Situation[View]) -> str:
         actions += _messages(view, network, list(network.loads))
     if view.one_shot or not any(isinstance(action, Reroute) for action in actions):
         actions.append(EndTurn())
-    return with_scratch_line(notes, actions)
+    return with_scratch_line([note], actions)
 
 
 def finish_turn(situation: Situation[View]) -> str:
@@ -60,11 +66,16 @@ def finish_turn(situation: Situation[View]) -> str:
     return with_scratch_line([], [*_messages(view, network, named), EndTurn()])
 
 
-def _openings(network: Network) -> list[tuple[str, Load]]:
-    """It passes over lanes with no open route, so a model that writes only one note isn't stuck on them."""
-    firsts = [loads[0] for loads in network.held_by_lane().values()]
-    openings = [(road.id, load) for load in firsts for road in open_roads(network, load)[:1]]
-    return openings or [("none", load) for load in firsts[:1]]
+def _first_matter(network: Network) -> _Matter | None:
+    """One a turn, since a small model mixes up the lanes of two."""
+    lanes = network.held_by_lane().values()
+    for load, *_ in lanes:
+        for road in open_roads(network, load):
+            return _Matter(f"{road.id} open, {shipment_note(network, load)}", load)
+    for load in chain.from_iterable(lanes):
+        if load.carrier in network.stopped_carriers:
+            return _Matter(f"none open, {shipment_note(network, load)} on {load.route}", load)
+    return None
 
 
 def _choices(network: Network, load: Load, random: Random) -> list[_Choice]:
@@ -76,12 +87,8 @@ def _choices(network: Network, load: Load, random: Random) -> list[_Choice]:
     ]
     for road in network.lane(load):
         move = Reroute(shipment_id=load.id, new_route=road.id, new_carrier=new_carrier)
-        if road.id != load.route:
-            choices.append(_Choice(f"to {road.id}{handover}", move))
-        elif new_carrier:
-            choices.append(_Choice(f"stays on {road.id}{handover}", move))
-        else:
-            choices.append(_Choice("stays", None))
+        changes = road.id != load.route or new_carrier
+        choices.append(_Choice(f"to {road.id}{handover}", move) if changes else _Choice("stays", None))
     return choices
 
 

@@ -11,6 +11,11 @@ from dispatchlab.errors import InputError, unknown
 from dispatchlab.files import parse_yaml, parse_yaml_mapping, read_text, validate
 from dispatchlab.stage import Stage
 
+RENAMED = {"shipment": "shipment_first_fit"}
+"""Where a released curriculum went when another took its name."""
+_KEYS_OF_CREDIT = {"credit", "critic", "states", "imitation", "imitate_choices"}
+"""Whoever sets one of these means today's curriculum."""
+
 
 def shipped(kind: str) -> list[str]:
     folder = files("dispatchlab.configs") / kind
@@ -20,6 +25,28 @@ def shipped(kind: str) -> list[str]:
 
 
 def load_curriculum(name_or_file: str, overrides: Sequence[str] = ()) -> Curriculum:
+    if other := stand_in(name_or_file, overrides):
+        return _load_curriculum(other, [f"name={name_or_file}", *overrides])
+    return _load_curriculum(name_or_file, overrides)
+
+
+def stand_in(name: str, overrides: Sequence[str]) -> str | None:
+    """The curriculum that was released under this name, if only that one takes these overrides."""
+
+    def takes(name: str) -> bool:
+        try:
+            _load_curriculum(name, overrides)
+        except InputError:
+            return False
+        return True
+
+    other, keys = RENAMED.get(name), {path[-1] for _, path, _ in _parse(overrides)}
+    return (
+        other if other and keys and not keys & _KEYS_OF_CREDIT and not takes(name) and takes(other) else None
+    )
+
+
+def _load_curriculum(name_or_file: str, overrides: Sequence[str]) -> Curriculum:
     data = _read("curricula", "curriculum", name_or_file)
     curriculum = _with_whole_paths(validate(Curriculum, data, name_or_file), Path(name_or_file).parent)
     return change_curriculum(curriculum, overrides)

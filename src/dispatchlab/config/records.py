@@ -112,7 +112,7 @@ class Phase(Record):
     imitation: float = Field(default=0.0, ge=0)
     """The advantage of one more row in each group, which the warm start's teacher writes."""
     imitate_choices: bool = True
-    """False, with `credit: reply`, imitates the teacher only up to its first random choice."""
+    """False, with `credit: reply`, leaves out the tokens that the teacher chooses at random."""
     max_tied_steps: PositiveInt = 20
     """The phase ends after this many steps in a row in which every group's rewards were equal."""
     val_steps: PositiveInt | None = None
@@ -127,6 +127,12 @@ class Phase(Record):
     def _critic_exists(self) -> Self:
         if self.credit == "reply" or self.critic != "idle":
             _check_policy("critic", self.critic, self.tasks)
+        return self
+
+    @model_validator(mode="after")
+    def _choices_can_be_left_out(self) -> Self:
+        if self.imitation and not self.imitate_choices and self.credit != "reply":
+            raise ValueError("imitate_choices: false needs `credit: reply`; or set imitation=0 first")
         return self
 
     @field_validator("temperature")
@@ -221,7 +227,7 @@ class Curriculum(Record):
             if phase.imitation and self.warmstart.teacher_file:
                 raise ValueError(
                     f"{stage}.imitation: needs a policy as warmstart.teacher, since a file can't answer "
-                    "the phase's tasks; set imitation=0, and use beta against drift"
+                    "the phase's tasks; set imitation=0 first, and use beta against drift"
                 )
             if phase.imitation and self.warmstart.teacher:
                 _check_policy(f"{stage}.imitation: warmstart.teacher", self.warmstart.teacher, phase.tasks)
