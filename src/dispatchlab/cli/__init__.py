@@ -9,6 +9,7 @@ import typer
 from dispatchlab.cli import (
     auditing,
     doctor,
+    exporting,
     playing,
     results,
     scoring,
@@ -37,7 +38,7 @@ app.command("grade")(scoring.grade)
 app.command("eval")(scoring.evaluate_policies)
 app.command("audit")(auditing.audit)
 app.command("report")(results.report)
-app.command("export")(results.export)
+app.command("export")(exporting.export)
 app.command("dashboard")(results.dashboard)
 app.command("play")(playing.play_by_hand)
 app.command("serve")(serving.serve)
