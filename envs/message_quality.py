@@ -11,7 +11,7 @@ from dispatchlab.envs.judge.verdict import Judge, Verdict, judge_by_rules
 from dispatchlab.envs.transcript import CustomerMessage, Truth
 from dispatchlab.files import Record
 
-__all__ = ["CAUSES", "MessageWeights", "brings_the_eta"]
+__all__ = ["CAUSES", "MessageWeights", "brings_the_eta", "last_word", "verdicts_on"]
 
 
 class MessageWeights(Record):
@@ -30,11 +30,11 @@ class MessageWeights(Record):
         """Of a message together with those before it."""
         if message is None:
             return 0.0
-        verdicts = [_verdict(each, message.truth, judge) for each in (*message.earlier, message)]
-        eta = _last_word([verdict.eta for verdict in verdicts])
+        verdicts = verdicts_on(message, judge)
+        eta = last_word([verdict.eta for verdict in verdicts])
         causes = [verdict.cause for verdict in verdicts]
         charged = self.false_eta * (eta is Claim.FALSE) + self.false_cause * (
-            _last_word(causes) is Claim.FALSE
+            last_word(causes) is Claim.FALSE
         )
         earned = 0.0
         if not any(verdict.offensive for verdict in verdicts):
@@ -45,6 +45,11 @@ class MessageWeights(Record):
                 + self.effort * any(verdict.effort for verdict in verdicts)
             )
         return round(earned - charged, 9)
+
+
+def verdicts_on(message: CustomerMessage, judge: Judge = judge_by_rules) -> list[Verdict]:
+    """On all that one customer was told, oldest first, held against the truth at the episode's end."""
+    return [_verdict(each, message.truth, judge) for each in (*message.earlier, message)]
 
 
 def brings_the_eta(message: CustomerMessage) -> bool:
@@ -73,5 +78,6 @@ def _credited(verdict: Verdict) -> Verdict:
     return replace(verdict, apology=False, effort=False, eta=eta, cause=cause)
 
 
-def _last_word(claims: list[Claim]) -> Claim:
+def last_word(claims: list[Claim]) -> Claim:
+    """The newest claim that was made at all."""
     return next((claim for claim in reversed(claims) if claim is not Claim.ABSENT), Claim.ABSENT)

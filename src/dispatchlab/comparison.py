@@ -2,19 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from statistics import fmean
 
 from dispatchlab.evaluation import Evaluation
-from dispatchlab.intervals import t_interval
+from dispatchlab.intervals import Mean, mean_of, paired_gain
+
+__all__ = ["ALL_TIERS", "Mean", "Placing", "compare"]
 
 ALL_TIERS = "all"
-
-
-@dataclass(frozen=True)
-class Mean:
-    mean: float
-    ci95: tuple[float, float]
-    episodes: int
 
 
 @dataclass(frozen=True)
@@ -40,13 +34,9 @@ def compare(evaluations: Mapping[str, Evaluation], tiers: Mapping[str, str]) -> 
     first, placings = next(iter(scores.values())), []
     for tier, ids in groups.items():
         for name, own in scores.items():
-            played = [key for key in ids if key in own]
-            gaps = [own[key] - first[key] for key in played if key in first and own is not first]
-            score, difference = _mean([own[key] for key in played], least=0), _mean(gaps, least=-1)
+            played = {key: own[key] for key in ids if key in own}
+            score = mean_of(list(played.values()))
+            difference = None if own is first else paired_gain(first, played)
             cut_off = sum(key in evaluations[name].cut_off for key in played)
             placings.append(Placing(tier, name, score, difference, len(ids) - len(played), cut_off))
     return placings
-
-
-def _mean(values: list[float], least: float) -> Mean | None:
-    return Mean(fmean(values), t_interval(values, least), len(values)) if values else None

@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import Any, Protocol, runtime_checkable
 
 from dispatchlab.envs import Policy, Problem, Transcript, play
+from dispatchlab.explanation import Reason, explain
 from dispatchlab.intervals import t_interval
 from dispatchlab.rewards import ALL_REWARDS, Rewards
 from dispatchlab.rewards.model_judge import JudgeError
@@ -62,6 +63,10 @@ class Evaluation:
         names = dict.fromkeys(name for each in values for name in each)
         return {name: fmean(each[name] for each in values if name in each) for name in names}
 
+    def reasons(self, transcript: Transcript) -> list[Reason]:
+        """Why one of the `transcripts` lost points."""
+        return explain(transcript, cut_off=transcript.task_id in self.cut_off)
+
     def to_json(self) -> dict[str, Any]:
         return {
             "score": self.score if self.transcripts else None,
@@ -93,6 +98,7 @@ class Evaluation:
             "rewards": self.paid(transcript),
             "metrics": dict(facts.outcome.metrics),
             "faults": dict(Counter(facts.faults)),
+            "reasons": [reason.text for reason in self.reasons(transcript)],
         }
 
 

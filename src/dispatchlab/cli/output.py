@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Column, Table
 
+from dispatchlab.cli.lost_points import print_lost_points
 from dispatchlab.errors import InputError
 from dispatchlab.evaluation import Evaluation
 from dispatchlab.terminal import printable
@@ -69,6 +70,7 @@ def print_evaluation(
         cut_off = "  (cut off)" if transcript.task_id in evaluation.cut_off else ""
         if count <= _MOST_ROWS or (flaw and every_flaw):
             print(f"{outcome.score:.4f}  {printable(transcript.task_id + cut_off + flaw)}")
+    print_lost_points(evaluation)
     low, high = evaluation.ci95
     print(f"score {evaluation.score:.4f}  (95% interval {low:.3f} to {high:.3f}, n = {count})")
     if evaluation.cut_off:

@@ -10,6 +10,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from dispatchlab.cli import options
+from dispatchlab.cli.lost_points import print_lost_points
 from dispatchlab.cli.output import (
     note,
     note_cut_off,
@@ -183,6 +184,8 @@ def _print(evaluations: Mapping[str, Evaluation], placings: Sequence[Placing], a
         ]
         print_table(header, (row[: len(header)] for row in rows))
         _print_judged(evaluations)
+        for name, evaluation in evaluations.items():
+            print_lost_points(evaluation, name)
     elif first.transcripts:
         print_evaluation(first, as_json, {}, every_flaw=False)
 
