@@ -17,11 +17,11 @@ from dispatchlab.envs.pack_route.actions import (
     Visit,
 )
 from dispatchlab.envs.pack_route.aliases import DayAliases
-from dispatchlab.envs.pack_route.exploits import EXPLOITS
 from dispatchlab.envs.pack_route.generator import make_task
 from dispatchlab.envs.pack_route.one_shot import OneShotEpisode
 from dispatchlab.envs.pack_route.plans import AS_WRITTEN, SUBMIT, parse_plan
-from dispatchlab.envs.pack_route.policies import (
+from dispatchlab.envs.pack_route.players.exploits import EXPLOITS
+from dispatchlab.envs.pack_route.players.policies import (
     coarsely_by_rule,
     deciding,
     fixed,
@@ -33,7 +33,7 @@ from dispatchlab.envs.pack_route.policies import (
 )
 from dispatchlab.envs.pack_route.rules import inspect
 from dispatchlab.envs.pack_route.solvers import baselines
-from dispatchlab.envs.pack_route.sources import synthetic_route
+from dispatchlab.envs.pack_route.sources.synthetic import synthetic_route
 from dispatchlab.envs.pack_route.steps import StepEpisode
 from dispatchlab.envs.pack_route.task import DEPOT, TIERS, PackRouteTask, Plan, Van, litres
 from dispatchlab.envs.pack_route.tools import ToolEpisode

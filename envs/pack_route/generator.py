@@ -8,7 +8,7 @@ from statistics import fmean
 from dispatchlab.envs.pack_route.rules import floor_cost, grade_cost, inspect, simple_bound
 from dispatchlab.envs.pack_route.solvers import baselines, reference
 from dispatchlab.envs.pack_route.solvers.packing import any_packing
-from dispatchlab.envs.pack_route.sources import DeliveryRoute
+from dispatchlab.envs.pack_route.sources.synthetic import DeliveryRoute
 from dispatchlab.envs.pack_route.task import TIERS, Instance, PackRouteTask, Parcel, Plan, Reference
 from dispatchlab.errors import InputError
 

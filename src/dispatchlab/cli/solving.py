@@ -118,7 +118,7 @@ def _play(problems: list[Problem], policy: Policy, batch: int) -> Answers:
 
 
 def _proofs(problems: list[Problem], time_limit: float | None) -> Answers:
-    from dispatchlab.envs.pack_route.policies import fixed
+    from dispatchlab.envs.pack_route.players.policies import fixed
     from dispatchlab.envs.pack_route.solvers import proof, reference
 
     for problem in problems:

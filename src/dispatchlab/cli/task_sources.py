@@ -59,11 +59,11 @@ def write_tasks(
         refuse_to_overwrite(path, parcels, times, rules)
         tasks: list[Task]
         if parcels and times and vans and capacity_l is not None:
-            from dispatchlab.envs.pack_route.own_day import read_day
+            from dispatchlab.envs.pack_route.sources.own_day import read_day
 
             tasks = [read_day(path.stem, parcels, times, vans, capacity_l, note)]
         elif from_amazon:
-            from dispatchlab.envs.pack_route.amazon import amazon_jobs
+            from dispatchlab.envs.pack_route.sources.amazon import amazon_jobs
 
             tasks = _run(amazon_jobs(from_amazon, environment.resolve_tier(tier), part, count, seed), count)
         else:

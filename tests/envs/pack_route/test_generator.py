@@ -7,9 +7,9 @@ import datasets
 import pytest
 
 from dispatchlab.envs import play
-from dispatchlab.envs.pack_route.amazon import amazon_jobs
 from dispatchlab.envs.pack_route.rules import inspect
-from dispatchlab.envs.pack_route.sources import synthetic_route
+from dispatchlab.envs.pack_route.sources.amazon import amazon_jobs
+from dispatchlab.envs.pack_route.sources.synthetic import synthetic_route
 from dispatchlab.envs.task_files import load_tasks, save_tasks
 from dispatchlab.errors import InputError
 from tests.helpers import PACK_ROUTE, pack_problems

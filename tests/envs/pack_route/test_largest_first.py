@@ -2,7 +2,7 @@ import pytest
 
 from dispatchlab.envs import Problem
 from dispatchlab.envs.loop import demonstrate
-from dispatchlab.envs.pack_route.largest_first import largest_first
+from dispatchlab.envs.pack_route.players.largest_first import largest_first
 from dispatchlab.envs.pack_route.task import PackRouteTask
 from tests.helpers import PACK_ROUTE, pack_problems, pack_row
 

@@ -14,7 +14,7 @@ import ijson
 
 from dispatchlab.envs.formats import Split
 from dispatchlab.envs.pack_route.generator import make_task
-from dispatchlab.envs.pack_route.sources import DeliveryRoute
+from dispatchlab.envs.pack_route.sources.synthetic import DeliveryRoute
 from dispatchlab.envs.pack_route.task import MAX_LEG_S, TIERS, PackRouteTask
 from dispatchlab.errors import InputError
 from dispatchlab.files import read_text

@@ -6,9 +6,9 @@ from random import Random
 from typing import Any
 
 from dispatchlab.envs.base import Script, Situation
-from dispatchlab.envs.pack_route.largest_first import largest_first
 from dispatchlab.envs.pack_route.one_shot import CoarseView
 from dispatchlab.envs.pack_route.plans import plan_to_json
+from dispatchlab.envs.pack_route.players.largest_first import largest_first
 from dispatchlab.envs.pack_route.rounds import Move, first_round
 from dispatchlab.envs.pack_route.rules import inspect
 from dispatchlab.envs.pack_route.solvers import reference

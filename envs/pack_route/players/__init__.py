@@ -1,0 +1,1 @@
+"""The scripted players: baselines, teachers and exploits."""

@@ -1,0 +1,1 @@
+"""Where days come from: made-up routes, public data, and a user's own tables."""
