@@ -1,6 +1,5 @@
 import json
 import socket
-from contextlib import ExitStack
 from http.client import HTTPConnection
 
 import pytest
@@ -103,6 +102,37 @@ def test_a_broken_message_leaves_the_episode_open(url_of):
         assert exchange(websocket, {"type": "state"})["data"]["episode_id"] == "mine"
 
 
+@pytest.mark.parametrize(
+    ("route", "body", "cause"),
+    [
+        ("reset", b'{"seed": NaN}', "seed"),
+        ("reset", b'{"seed": -Infinity}', "seed"),
+        ("reset", b'{"seed": 1e999}', "seed"),
+        ("reset", b'{"task_id": NaN}', "task_id"),
+        ("reset", b"NaN", "body"),
+        ("reset", rb'{"episode_id": "\ud800"}', "episode_id"),
+        ("reset", rb'{"\ud800": 1}', "detail"),
+        ("reset", b'{"seed": "\xff"}', "body"),
+        ("reset", b'{"seed": %s}' % (b"[" * 900 + b"]" * 900), "detail"),
+        ("step", b'{"action": {"reply": NaN}}', "reply"),
+        ("step", b'{"action": {"reply": ""}, "timeout_s": NaN}', "timeout_s"),
+    ],
+    ids=lambda value: f"{value!r:.30}",
+)
+def test_a_body_that_json_cannot_quote_back_is_the_clients_error(url_of, route, body, cause):
+    response = requests.post(
+        f"{url_of('shipment')}/{route}", body, headers={"Content-Type": "application/json"}
+    )
+    assert response.status_code in (400, 422)
+    assert cause in response.text
+
+
+def test_nan_on_the_websocket_is_explained_and_keeps_the_episode(client):
+    with pytest.raises(RuntimeError, match="seed"):
+        client.reset(seed=float("nan"))
+    assert_untouched(client)
+
+
 def test_a_huge_message_is_refused_unread(url_of):
     with raw_client(url_of("shipment")) as websocket, pytest.raises(ConnectionClosedError) as closed:
         # Only the header of a text frame of 1 GiB is sent.
@@ -132,25 +162,6 @@ def test_clients_past_the_limit_are_refused_until_one_drops():
         assert requests.get(f"{url}/health").ok
         first.socket.shutdown(socket.SHUT_RDWR)
         assert any(admitted(url) for _ in range(100))
-
-
-def open_socket(url):
-    return socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2])), timeout=60)
-
-
-def test_plain_connections_past_the_limit_are_closed(monkeypatch):
-    monkeypatch.setattr("dispatchlab.integrations.openenv.server._MOST_SILENT_SECONDS", 600)
-    with serving(SHIPMENT, max_clients=1) as url, ExitStack() as idle:
-        *_, last_within, first_past = (idle.enter_context(open_socket(url)) for _ in range(66))
-        assert first_past.recv(1) == b""
-        last_within.sendall(b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n")
-        assert last_within.recv(12) == b"HTTP/1.1 200"
-
-
-def test_a_connection_that_says_nothing_is_closed(monkeypatch):
-    monkeypatch.setattr("dispatchlab.integrations.openenv.server._MOST_SILENT_SECONDS", 0.05)
-    with serving(SHIPMENT) as url, open_socket(url) as silent:
-        assert silent.recv(1) == b""
 
 
 def test_a_reset_does_not_queue_for_ever_and_the_episode_goes_on(client, monkeypatch):

@@ -1,5 +1,6 @@
 """The routes, their limits, and the server that runs them."""
 
+import json
 import socket
 from collections.abc import Sequence
 from functools import partial
@@ -7,15 +8,16 @@ from typing import Any
 
 import uvicorn
 from fastapi import FastAPI, Request
-from fastapi.responses import JSONResponse
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import Response
 from openenv.core.env_server import HTTPEnvServer
 from openenv.core.env_server.mcp_types import JsonRpcErrorCode, JsonRpcResponse
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
-from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from dispatchlab.envs import Environment, Task
 from dispatchlab.envs.base import PromptStyle
 from dispatchlab.errors import InputError
+from dispatchlab.integrations.openenv.connections import LimitedHttp, NoteDrops
 from dispatchlab.integrations.openenv.models import ChatObservation, EpisodeState, action_class
 from dispatchlab.integrations.openenv.screening import MAX_MESSAGE_BYTES, ScreenMessages
 from dispatchlab.integrations.openenv.session import Session
@@ -23,20 +25,8 @@ from dispatchlab.integrations.openenv.session import Session
 _PROTOCOL_VERSION = "1.0.0"
 _SPARE_CONNECTIONS = 64
 """For plain HTTP, so that a full server still answers its health check."""
-_MOST_SILENT_SECONDS = 20
 _MAX_FRAME_BYTES = 4 * MAX_MESSAGE_BYTES
 """A larger message isn't even read: its connection is closed."""
-
-
-class _LimitedHttp(H11Protocol):
-    """uvicorn's own limit answers a request with 503, and leaves a socket that sends none open for ever."""
-
-    def connection_made(self, transport: Any) -> None:
-        super().connection_made(transport)
-        if self.limit_concurrency and len(self.connections) >= self.limit_concurrency:
-            transport.close()
-        else:
-            self.timeout_keep_alive_task = self.loop.call_later(_MOST_SILENT_SECONDS, transport.close)
 
 
 def build_server(
@@ -45,8 +35,10 @@ def build_server(
     # FastAPI's own documentation pages load scripts from other hosts.
     app = FastAPI(title=environment.name, version=_PROTOCOL_VERSION, docs_url=None, redoc_url=None)
     app.add_middleware(ScreenMessages)
+    app.add_middleware(NoteDrops)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_MESSAGE_BYTES)
     app.add_exception_handler(InputError, _bad_request)
+    app.exception_handler(RequestValidationError)(_invalid_request)
     app.post("/mcp", include_in_schema=False)(_no_mcp)
     HTTPEnvServer(
         partial(Session, environment, {task.id: task for task in tasks}, prompt),
@@ -59,7 +51,7 @@ def build_server(
     config = uvicorn.Config(
         app,
         log_level="warning",
-        http=_LimitedHttp,
+        http=LimitedHttp,
         limit_concurrency=max_clients + _SPARE_CONNECTIONS + 1,
         ws_max_size=_MAX_FRAME_BYTES,
         ws_per_message_deflate=False,
@@ -78,8 +70,18 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _bad_request(_: Request, error: Exception) -> JSONResponse:
-    return JSONResponse({"detail": str(error)}, status_code=400)
+def _bad_request(_: Request, error: Exception) -> Response:
+    return _refusal(400, str(error))
+
+
+def _invalid_request(_: Request, error: RequestValidationError) -> Response:
+    """FastAPI's own answer quotes the input, and so fails on what JSON can't hold, such as NaN."""
+    return _refusal(422, [{key: each[key] for key in ("type", "loc", "msg")} for each in error.errors()])
+
+
+def _refusal(status: int, detail: Any) -> Response:
+    """In ASCII, since a key that it names may hold half a character."""
+    return Response(json.dumps({"detail": detail}), status, media_type="application/json")
 
 
 def _no_mcp() -> dict[str, Any]:
