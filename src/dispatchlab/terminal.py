@@ -1,5 +1,14 @@
 """Keeping text from files and models from acting on the terminal."""
 
+import sys
+from io import TextIOWrapper
+
+
+def escape_what_stdout_lacks() -> None:
+    """Have a character that the console's encoding lacks printed as an escape, as stderr always does."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
 
 def printable(text: str) -> str:
     return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)

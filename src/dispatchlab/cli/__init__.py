@@ -20,6 +20,7 @@ from dispatchlab.cli import (
 )
 from dispatchlab.cli.output import note
 from dispatchlab.errors import InputError, TrainingError
+from dispatchlab.terminal import escape_what_stdout_lacks
 
 __all__ = ["main"]
 
@@ -47,6 +48,7 @@ app.command("serve")(serving.serve)
 def main(arguments: Sequence[str] | None = None) -> None:
     # PEFT imports bitsandbytes, which on a CPU with bf16 warns of a 4-bit kernel that it can do without.
     logging.getLogger("bitsandbytes.backends.cpu").setLevel(logging.ERROR)
+    escape_what_stdout_lacks()
     try:
         app(arguments, prog_name="dispatchlab")
     except (InputError, OSError, TrainingError) as error:
