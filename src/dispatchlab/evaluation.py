@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, Protocol, runtime_checkable
 
-from dispatchlab.envs import Policy, Problem, Transcript, play
+from dispatchlab.envs import Policy, Problem, Situation, Transcript, play
 from dispatchlab.explanation import Reason, explain
 from dispatchlab.intervals import t_interval
 from dispatchlab.rewards import ALL_REWARDS, Rewards
@@ -113,6 +113,21 @@ def _play(transcript: Transcript) -> dict[str, Any]:
     return play
 
 
+@dataclass(frozen=True)
+class _Watched:
+    """A policy that reports, before each round of replies, how many episodes are over."""
+
+    policy: Policy
+    batch: range
+    """The places of its episodes among all."""
+    on_progress: Callable[[int], None]
+
+    def reply(self, situations: Sequence[Situation[Any]]) -> Sequence[str | None]:
+        if len(situations) < len(self.batch):
+            self.on_progress(self.batch.stop - len(situations))
+        return self.policy.reply(situations)
+
+
 def evaluate(
     problems: Sequence[Problem],
     policy: Policy,
@@ -125,7 +140,7 @@ def evaluate(
     failures = policy.failures if isinstance(policy, Fallible) else {}
     for start in range(0, len(problems), batch_size):
         batch = problems[start : start + batch_size]
-        for transcript in play(batch, policy):
+        for transcript in play(batch, _Watched(policy, range(start, start + len(batch)), on_progress)):
             if transcript.task_id in failures:
                 continue
             if reason := _judge_failure(paid, transcript):

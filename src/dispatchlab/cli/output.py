@@ -3,11 +3,14 @@
 import json
 import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
+from threading import Event, Thread
 
 from rich.console import Console
-from rich.progress import Progress
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 
 from dispatchlab.cli.lost_points import print_lost_points
@@ -16,15 +19,33 @@ from dispatchlab.evaluation import Evaluation
 from dispatchlab.terminal import printable
 
 _MOST_ROWS = 20
+_SECONDS_BETWEEN_LINES = 30.0
 
 
 def note(text: str) -> None:
     print(printable(text), file=sys.stderr)
 
 
-def progress_bar() -> Progress:
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """Live in a terminal. A log, a pipe or a notebook gets a line now and then."""
     console = Console(stderr=True)
-    return Progress(console=console, transient=True, disable=not console.is_terminal)
+    columns = (TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    over = Event()
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+        if not console.is_terminal:
+            Thread(target=_log_progress, args=(progress, over), daemon=True).start()
+        try:
+            yield progress
+        finally:
+            over.set()
+
+
+def _log_progress(progress: Progress, over: Event) -> None:
+    while not over.wait(_SECONDS_BETWEEN_LINES):
+        for task in progress.tasks:
+            elapsed = timedelta(seconds=round(task.elapsed or 0))
+            note(f"{task.description}: {task.completed:.0f} of {task.total:.0f} done after {elapsed}")
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -54,11 +54,7 @@ def find_player(name: str, problems: Sequence[Problem], settings: ModelSettings)
     if kind == "model":
         return _model_player(name, find_weights(target), problems, settings)
     if kind == "openai":
-        from dispatchlab.integrations.openai_policy import OpenAIPolicy
-
-        limits = (settings.concurrency, settings.retries, settings.timeout, settings.max_reply_tokens)
-        policy = OpenAIPolicy(target, str(settings.base_url), *limits)
-        return Player(policy, _with_prompt(problems, _choose_prompt(name, None, settings.prompt)))
+        return _server_player(name, target, problems, settings)
     prompt = Prompt(style=settings.prompt or "terse")
     return Player(problems[0].environment.policies[name], _with_prompt(problems, prompt))
 
@@ -76,6 +72,15 @@ def _choose_prompt(name: str, trained_on: Prompt | None, style: PromptStyle | No
 
 def _with_prompt(problems: Sequence[Problem], prompt: Prompt) -> list[Problem]:
     return [replace(problem, prompt=prompt) for problem in problems]
+
+
+def _server_player(name: str, model: str, problems: Sequence[Problem], settings: ModelSettings) -> Player:
+    from dispatchlab.integrations.native_tools import native_tools
+    from dispatchlab.integrations.openai_policy import OpenAIPolicy
+
+    problems = _with_prompt(problems, _choose_prompt(name, None, settings.prompt))
+    limits = (settings.concurrency, settings.retries, settings.timeout, settings.max_reply_tokens)
+    return Player(OpenAIPolicy(model, str(settings.base_url), *limits, native_tools(problems[0])), problems)
 
 
 def _model_player(name: str, weights: str, problems: Sequence[Problem], settings: ModelSettings) -> Player:
