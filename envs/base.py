@@ -107,6 +107,8 @@ class Prompt(Record):
     style: PromptStyle = "terse"
     system: str | None = None
     """In place of the environment's system message, which `{rules}` stands for."""
+    thinking: bool = False
+    """The model is asked to think. An episode then gets each reply without its thought, at any length."""
 
     def opening(self, episode: Episode[Any]) -> list[Message]:
         if self.style == "full" and isinstance(episode, FullPrompt):

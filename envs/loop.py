@@ -6,6 +6,7 @@ from typing import Any
 
 from dispatchlab.envs.aliases import ShowsAliases
 from dispatchlab.envs.base import ListsActions, OffersReplies, Policy, Problem, Situation
+from dispatchlab.envs.thoughts import split_thought
 from dispatchlab.envs.transcript import ActionResult, Message, Transcript, decisions_in, replies_in
 
 
@@ -41,7 +42,8 @@ class Conversation:
     def advance(self, reply: str | None) -> None:
         if reply is not None:
             self._messages.append(Message(role="assistant", content=reply))
-            observation = self._episode.step(reply)
+            answer = split_thought(reply).text.lstrip() if self._problem.prompt.thinking else reply
+            observation = self._episode.step(answer)
             self._actions.append(tuple(self._lists_actions.last_actions()) if self._lists_actions else ())
             if observation is not None:
                 self._messages.append(Message(role="user", content=observation))
