@@ -18,3 +18,11 @@ def caption(text: str, longest: int) -> str:
     """One short line, for a drawing."""
     line = printable(text.replace("\n", " "))
     return line if len(line) <= longest else f"{line[: longest - 1]}…"
+
+
+def duration(seconds: float) -> str:
+    """As a person would say it: `40 s`, `12 min` or `2 h 05 min`."""
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours} h {minutes:02} min" if hours else f"{minutes} min"

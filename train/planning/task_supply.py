@@ -6,7 +6,7 @@ from hashlib import sha256
 from itertools import groupby
 from random import Random
 
-from dispatchlab.config import Curriculum, Profile, Source, by_label
+from dispatchlab.config import Curriculum, Profile, Source, by_held_out_label, by_label
 from dispatchlab.envs import Problem, Prompt, Task, get_environment
 from dispatchlab.envs.formats import Split
 from dispatchlab.envs.task_files import load_tasks
@@ -71,7 +71,7 @@ class TaskSupply:
         if self._val is not None:
             return {
                 label: [_problem(source, task, self._prompt) for task in self._val]
-                for label, source in _held_out_labels(sources).items()
+                for label, source in by_held_out_label(sources).items()
             }
         indices, seed = range(self._profile.val_tasks), self._curriculum.seed
         return {
@@ -110,16 +110,6 @@ class TaskSupply:
                 f"{self.eval_tasks.source}: {shared[0]!r} is in --tasks too, so it would not be unseen"
             )
         return self.tasks.tasks, val
-
-
-def _held_out_labels(sources: Sequence[Source]) -> dict[str, Source]:
-    """A file's tasks have no tier, but each mode and each set of rules plays them in its own way."""
-    untiered = (
-        each.model_copy(update={"tier": None, "mode": each.environment.resolve_mode(each.mode)})
-        for each in sources
-    )
-    (_, first), *others = by_label(tuple(untiered)).items()
-    return {"held out": first} | {f"held out, {label}": source for label, source in others}
 
 
 def _hold_out(loaded: LoadedTasks, most: int) -> tuple[list[Task], list[Task]]:

@@ -7,7 +7,16 @@ from dispatchlab.config.loading import (
     load_profile,
     shipped,
 )
-from dispatchlab.config.records import Curriculum, Phase, Precision, Profile, Source, WarmStart, by_label
+from dispatchlab.config.records import (
+    Curriculum,
+    Phase,
+    Precision,
+    Profile,
+    Source,
+    WarmStart,
+    by_held_out_label,
+    by_label,
+)
 
 __all__ = [
     "Curriculum",
@@ -16,6 +25,7 @@ __all__ = [
     "Profile",
     "Source",
     "WarmStart",
+    "by_held_out_label",
     "by_label",
     "change_curriculum",
     "change_profile",

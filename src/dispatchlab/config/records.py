@@ -64,6 +64,16 @@ def by_label(sources: tuple[Source, ...]) -> dict[str, Source]:
     }
 
 
+def by_held_out_label(sources: tuple[Source, ...]) -> dict[str, Source]:
+    """A file's tasks have no tier, but each mode and each set of rules plays them in its own way."""
+    untiered = (
+        each.model_copy(update={"tier": None, "mode": each.environment.resolve_mode(each.mode)})
+        for each in sources
+    )
+    (_, first), *others = by_label(tuple(untiered)).items()
+    return {"held out": first} | {f"held out, {label}": source for label, source in others}
+
+
 def _check_policy(key: str, name: str, sources: tuple[Source, ...], hint: str = "") -> None:
     for source in sources:
         if name not in (known := source.environment.policies):
