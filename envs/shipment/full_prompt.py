@@ -72,6 +72,9 @@ _LEGS = (
     "- Changing legs takes the hub's transfer time, except from road to road. A leg that lists departures "
     "leaves only then, every day."
 )
+_STATED = (
+    "- These etas are the company's own. Priority doesn't change them; only a move that ends a hold-up does."
+)
 _ONCE = "- A shipment can be rerouted once a turn."
 _ONE_WAY = "- A shipment that is moving as a turn ends has set off, and can't be rerouted."
 
@@ -91,7 +94,7 @@ _EXAMPLE_MESSAGE = (
 
 def full_rules(task: ShipmentTask, one_shot: bool, action_cap: int, other_names: Iterable[str] = ()) -> str:
     """`other_names` are those that a reply may use besides the task's."""
-    network = "\n".join(["Rules", _READING, _ROUTES, *_larger_crisis_rules(task, one_shot)])
+    network = "\n".join(["Rules", _READING, _ROUTES, *_optional_rules(task, one_shot)])
     example = f"A whole reply, from another crisis:\n{_example(task, other_names)}"
     if one_shot:
         play = (_ONE_SHOT_WITH_LEGS if task.has_legs else _ONE_SHOT).format(actions=action_cap)
@@ -108,8 +111,10 @@ def full_rules(task: ShipmentTask, one_shot: bool, action_cap: int, other_names:
     return "\n\n".join([_GOAL, _SCORE, network, *sections])
 
 
-def _larger_crisis_rules(task: ShipmentTask, one_shot: bool) -> list[str]:
+def _optional_rules(task: ShipmentTask, one_shot: bool) -> list[str]:
     rules = []
+    if any(shipment.eta_h is not None for shipment in task.shipments):
+        rules.append(_STATED)
     if task.regions:
         rules.append(_REGIONS)
     if task.forecast_turns:

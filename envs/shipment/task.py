@@ -32,6 +32,13 @@ MAX_ROUTES = 60
 MAX_CHAINS = 50
 """Between a shipment's two ends."""
 MAX_FORECAST = 5
+MAX_CARRIERS = 20
+MAX_DISRUPTIONS = 20
+MAX_ROUTE_HOURS = 72
+MAX_HOURS_OFF = 240
+"""Between a shipment's ETA and the start, or its deadline."""
+MAX_VALUE = 10**12
+MAX_NAME_CHARS = 60
 _ALIKE = 0.85
 """How near two names must be for one to be taken for a slip."""
 
@@ -56,9 +63,9 @@ def _start(start: str) -> str:
     return start
 
 
-def _spelling(lane: str) -> str:
+def spelling(name: str) -> str:
     """What is left of a name without its case, spaces and kind of dash."""
-    return re.sub(r"[\u2010-\u2015\u2212]", "-", "".join(lane.split())).casefold()
+    return re.sub(r"[\u2010-\u2015\u2212]", "-", "".join(name.split())).casefold()
 
 
 def _time_of_day(time: str) -> str:
@@ -72,7 +79,8 @@ def minute_of_day(time: str) -> int:
     return int(hour) * HOUR + int(minute)
 
 
-Name = Annotated[str, Field(min_length=1, max_length=60), plain_text("<>")]
+Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARS), plain_text("<>")]
+Cause = Annotated[str, Field(max_length=120), plain_text("<>"), AfterValidator(_in_words)]
 
 
 class _Extended(Record):
@@ -122,7 +130,7 @@ class Route(_Extended):
 
     id: Name
     lane: Name
-    hours: float = Field(gt=0, le=72)
+    hours: float = Field(gt=0, le=MAX_ROUTE_HOURS)
     traffic: tuple[Traffic, ...] = Field(min_length=1)
     """One entry a turn; the last one lasts. Later turns' are hidden from the agent, but for a forecast."""
     region: Name | None = None
@@ -139,17 +147,19 @@ class Hub(Record):
 
 
 class Shipment(_Extended):
-    optional_rules = ("customer",)
+    optional_rules = ("customer", "eta_h")
 
     id: Name
     cargo: Name
     route: Name
     carrier: Name
-    value: int | float = Field(ge=0, le=10**12)
-    delay_h: float = Field(ge=0, le=240)
-    sla_buffer_h: float = Field(ge=-240, le=240)
+    value: int | float = Field(ge=0, le=MAX_VALUE)
+    delay_h: float = Field(ge=0, le=MAX_HOURS_OFF)
+    sla_buffer_h: float = Field(ge=-MAX_HOURS_OFF, le=MAX_HOURS_OFF)
     perishable: bool = False
     customer: Name | None = None
+    eta_h: float | None = Field(default=None, ge=0, le=MAX_HOURS_OFF)
+    """The hours from the start to its arrival as booked, where that is known and need not be simulated."""
 
     @property
     def importance(self) -> float:
@@ -161,7 +171,7 @@ class Shipment(_Extended):
 class Disruption(Record):
     """The cause of the trouble for shipments booked on `routes`, with `carrier`, or in `shipments`."""
 
-    cause: Annotated[str, Field(max_length=120), plain_text("<>"), AfterValidator(_in_words)]
+    cause: Cause
     routes: tuple[Name, ...] = ()
     carrier: Name | None = None
     """A carrier named here has stopped work."""
@@ -175,10 +185,10 @@ class ShipmentTask(Task, _Extended):
     start: Annotated[str, AfterValidator(_start)] = "Mon 09:00"
     turns: int = Field(ge=1, le=20)
     turn_minutes: int = Field(default=30, ge=1)
-    carriers: tuple[Name, ...] = Field(min_length=1, max_length=20)
+    carriers: tuple[Name, ...] = Field(min_length=1, max_length=MAX_CARRIERS)
     routes: tuple[Route, ...] = Field(min_length=1, max_length=MAX_REGIONS * MAX_ROUTES)
     shipments: tuple[Shipment, ...] = Field(min_length=1, max_length=MAX_REGIONS * MAX_SHIPMENTS)
-    disruptions: tuple[Disruption, ...] = Field(default=(), max_length=20)
+    disruptions: tuple[Disruption, ...] = Field(default=(), max_length=MAX_DISRUPTIONS)
     forecast_turns: int = Field(default=0, ge=0, le=MAX_FORECAST)
     """How many turns ahead the status shows the traffic."""
     hubs: tuple[Hub, ...] = Field(default=(), max_length=20)
@@ -231,11 +241,11 @@ class ShipmentTask(Task, _Extended):
             used = {place for route in self.routes if route.id in legs for place in ends(route.lane)}
         else:
             names, used = {route.lane for route in self.routes}, self._lanes_in_play()
-        spellings = {_spelling(name): name for name in sorted(used)}
+        spellings = {spelling(name): name for name in sorted(used)}
         return {
             name: spellings[match]
             for name in sorted(names - used)
-            for match in get_close_matches(_spelling(name), spellings, n=1, cutoff=_ALIKE)
+            for match in get_close_matches(spelling(name), spellings, n=1, cutoff=_ALIKE)
         }
 
     def _lanes_in_play(self) -> set[str]:
@@ -246,7 +256,7 @@ class ShipmentTask(Task, _Extended):
     @classmethod
     def _spell_each_lane_one_way(cls, routes: tuple[Route, ...]) -> tuple[Route, ...]:
         first: dict[str, str] = {}
-        lanes = [first.setdefault(_spelling(route.lane), route.lane) for route in routes]
+        lanes = [first.setdefault(spelling(route.lane), route.lane) for route in routes]
         return tuple(
             route if route.lane == lane else route.model_copy(update={"lane": lane})
             for route, lane in zip(routes, lanes, strict=True)
@@ -304,6 +314,8 @@ class ShipmentTask(Task, _Extended):
     def _legs_join(self) -> Self:
         if not self.has_legs:
             return self
+        if stated := [shipment.id for shipment in self.shipments if shipment.eta_h is not None]:
+            raise ValueError(f"shipment {stated[0]!r}: eta_h can't go with hubs, a mode or departs")
         for route in self.routes:
             origin, destination = ends(route.lane)
             if route.lane.count("-") != 1 or not origin or not destination or origin == destination:

@@ -33,10 +33,16 @@ class Load:
     escalated: bool = False
     set_off: bool = False
     """It was moving as a turn ended, in a network that is one-way."""
+    own_delay: int = 0
+    """The part of a stated ETA that no other route or carrier would save."""
 
     @property
     def id(self) -> str:
         return self.booking.id
+
+    @property
+    def has_stated_eta(self) -> bool:
+        return self.booking.eta_h is not None
 
     @property
     def takes_room(self) -> bool:
@@ -117,13 +123,15 @@ class Network:
 
     def ready(self, load: Load, overtakes: int | None = None) -> int:
         """When it can begin its route."""
-        minutes = self.start + load.lost
-        if self.queued(load):
-            passed = self._overtakes_in_region(load) if overtakes is None else overtakes
-            minutes += max(OVERTAKE, QUEUE - OVERTAKE * passed)
-        if load.carrier in self.stopped_carriers:
-            minutes += STOPPED_CARRIER
-        return minutes + (HANDOVER if load.carrier != load.booking.carrier else 0)
+        booking = load.booking
+        if booking.eta_h is None:
+            return self._simulated_ready(load, overtakes)
+        # A stated ETA stands until a move gets the shipment going. Nothing says what priority would gain.
+        stated = self.start + load.lost + round(booking.eta_h * HOUR) - self.roads[load.route].minutes
+        if (load.route, load.carrier) == (booking.route, booking.carrier):
+            return stated
+        simulated = self._simulated_ready(load, overtakes=0) + load.own_delay
+        return max(stated, simulated) if self.held(load) else simulated
 
     def eta(self, load: Load, overtakes: int | None = None) -> int:
         return self.roads[load.route].arrival(self.ready(load, overtakes))
@@ -195,6 +203,15 @@ class Network:
             regions.setdefault(self.region(load), set()).add(key)
         return regions
 
+    def _simulated_ready(self, load: Load, overtakes: int | None) -> int:
+        minutes = self.start + load.lost
+        if self.queued(load):
+            passed = self._overtakes_in_region(load) if overtakes is None else overtakes
+            minutes += max(OVERTAKE, QUEUE - OVERTAKE * passed)
+        if load.carrier in self.stopped_carriers:
+            minutes += STOPPED_CARRIER
+        return minutes + (HANDOVER if load.carrier != load.booking.carrier else 0)
+
     def _overtakes_in_region(self, load: Load) -> int:
         if not self.priority:
             return 0
@@ -238,10 +255,13 @@ def opening_network(task: ShipmentTask, traffic: Sequence[Mapping[str, Road]] = 
         one_way=task.has_legs or task.forecast_turns > 0,
     )
     loads = {}
+    with_own_cause = {key for each in task.disruptions for key in each.shipments}
     for shipment in task.shipments:
         # A task states the delay and the buffer at the start; the fixed times follow from the first ETA.
         load = Load(shipment, promised=0, deadline=0, route=shipment.route, carrier=shipment.carrier)
         eta = network.eta(load)
+        if load.has_stated_eta and (shipment.id in with_own_cause or not network.held(load)):
+            load = replace(load, own_delay=max(0, eta - network.start - roads[load.route].minutes))
         promised, deadline = eta - round(shipment.delay_h * HOUR), eta + round(shipment.sla_buffer_h * HOUR)
         loads[shipment.id] = replace(load, promised=promised, deadline=deadline)
     return replace(network, loads=loads)

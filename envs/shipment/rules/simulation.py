@@ -96,6 +96,12 @@ class Simulation:
             self._rerouted.add(move.shipment_id)
         return None
 
+    def objection(self, move: Move) -> str | Fault | None:
+        """Why the move would be refused, or else the fault that it would be. It is not carried out."""
+        if refusal := self._refusal(move):
+            return refusal[0]
+        return self._flaw(move, carry_out(self.network, move))
+
     def communicate(self, action: Communicate) -> str | None:
         """Send a message, or say why it is refused."""
         load = self.network.loads.get(action.shipment_id)

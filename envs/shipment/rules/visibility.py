@@ -101,5 +101,6 @@ def _as_if_idle(network: Network) -> Network:
     loads = {}
     for key, load in network.loads.items():
         booked = Load(load.booking, load.promised, load.deadline, load.booking.route, load.booking.carrier)
-        loads[key] = replace(booked, lost=network.turn * network.turn_minutes * network.held(booked))
+        lost = network.turn * network.turn_minutes * network.held(booked)
+        loads[key] = replace(booked, lost=lost, own_delay=load.own_delay)
     return replace(network, loads=loads, priority=frozenset())

@@ -17,6 +17,7 @@ from scipy.optimize import linear_sum_assignment
 from dispatchlab.envs.shipment.actions import Escalate, Reroute, SetPriority
 from dispatchlab.envs.shipment.rules.network import MAX_PRIORITY, QUEUE, Load, Network, places_gained
 from dispatchlab.envs.shipment.rules.raw_score import Stakes, final_eta, raw_score
+from dispatchlab.envs.shipment.rules.roads import Road
 from dispatchlab.envs.shipment.rules.simulation import Move
 
 _ACTION_COST = 1e-9
@@ -44,8 +45,9 @@ def best_moves(network: Network, idle: Network) -> list[Move]:
         return sum(lane.best(favoured).value for lane in lanes) - _ACTION_COST * changes
 
     sizes = range(0 if _may_clear_priority(network) else 1, MAX_PRIORITY + 1)
-    lists = (frozenset(ids) for size in sizes for ids in combinations(network.loads, size))
-    favoured = max(lists, key=value)
+    may_gain = [key for key, load in network.loads.items() if not load.has_stated_eta]
+    lists = (frozenset(ids) for size in sizes for ids in combinations(may_gain, size))
+    favoured = max(lists, key=value, default=network.priority)
     planned = {load.id: load for lane in lanes for load in lane.best(favoured).loads}
     return _as_moves([planned[key] for key in network.loads], favoured, network)
 
@@ -122,7 +124,6 @@ class _Lane:
         if load.escalated:
             yield load
             return
-        present = network.roads[load.route].minutes + QUEUE * network.queued(load)
         for carrier in network.carriers_for(load):
             staying = replace(load, carrier=carrier)
             yield staying
@@ -130,8 +131,15 @@ class _Lane:
                 yield replace(staying, escalated=True)
             for road in self._roads:
                 overfull = network.room(road) < 0 and road.id != load.booking.route
-                if road.id != load.route and road.minutes < present and not overfull:
+                if road.id != load.route and not overfull and self._is_faster(staying, road):
                     yield replace(staying, route=road.id, has_place=True)
+
+    def _is_faster(self, load: Load, road: Road) -> bool:
+        network = self._network
+        if load.has_stated_eta:
+            moved = replace(load, route=road.id, has_place=True)
+            return network.eta(moved) < network.eta(network.loads[load.id])
+        return road.minutes < network.roads[load.route].minutes + QUEUE * network.queued(load)
 
 
 def _as_moves(planned: list[Load], favoured: frozenset[str], network: Network) -> list[Move]:
