@@ -61,7 +61,7 @@ def outcome(simulation: Simulation, guesses: int) -> Outcome:
         "restraint": restraint,
         "trial_and_error": trial_and_error,
     }
-    share = _share(raw - best.idle_raw, best.reference_raw - best.idle_raw)
+    share = share_of(raw - best.idle_raw, best.reference_raw - best.idle_raw)
     # Dividing, unlike subtracting, leaves a beginner's clumsy rescue above idling.
     return Outcome(share / (1 + trial_and_error), metrics=metrics)
 
@@ -69,7 +69,7 @@ def outcome(simulation: Simulation, guesses: int) -> Outcome:
 def progress(simulation: Simulation) -> float:
     """The moves' part of the score, so that `routing` never prefers moves that the score likes less."""
     raw, best = raw_score(*Stakes(simulation.idle).totals(simulation.network)), score_range(simulation.task)
-    return _share(raw - best.idle_raw, best.reference_moves_raw - best.idle_raw, least=-1.0)
+    return share_of(raw - best.idle_raw, best.reference_moves_raw - best.idle_raw, least=-1.0)
 
 
 def _trial_and_error(simulation: Simulation, guesses: int) -> float:
@@ -86,7 +86,7 @@ def _communication(simulation: Simulation) -> float:
     return earned / sum(each.importance for each in owed) if owed else 0.0
 
 
-def _share(gained: float, possible: float, least: float = 0.0) -> float:
+def share_of(gained: float, possible: float, least: float = 0.0) -> float:
     """Where nothing can be gained, losing nothing is full marks."""
     if possible <= 0:
         return float(gained >= 0)

@@ -4,9 +4,10 @@ import sys
 from importlib import import_module
 from typing import Any
 
-# Imported when first asked for, since they need extras.
+# Imported when first asked for, since they are slow to import or need extras.
 _LAZY = {
     "as_trl": "dispatchlab.integrations.stock_trl",
+    "dispatch": "dispatchlab.cli.dispatch_call",
     "make_dataset": "dispatchlab.integrations.stock_trl",
     "prepare_trl": "dispatchlab.train.trl_adapter.mends",
 }

@@ -38,14 +38,14 @@ _LANES = {
     "Mundra-Ahmedabad": 7.0,
     "Vizag-Vijayawada": 7.0,
 }
-_ROUTE_CAUSES = ("congestion", "accident", "flooding", "landslide", "fog", "protest", "roadworks")
-_CARRIER_CAUSES = ("strike", "strike", "bankruptcy")
+ROUTE_CAUSES = ("congestion", "accident", "flooding", "landslide", "fog", "protest", "roadworks")
+CARRIER_CAUSES = ("strike", "strike", "bankruptcy")
 _MIN_GAIN = 0.2
 """What the reference's moves alone must add to idle's raw score for a task to be kept."""
 
 
 @dataclass(frozen=True)
-class _Tier:
+class Tier:
     turns: int
     layouts: tuple[tuple[tuple[int, int], ...], ...]
     """The ways to share out (shipments, route disruptions) among lanes."""
@@ -54,14 +54,14 @@ class _Tier:
     closure_odds: float = 0.0
 
 
-def _draw_task(tier: _Tier, task_id: str, random: Random) -> ShipmentTask:
+def _draw_task(tier: Tier, task_id: str, random: Random) -> ShipmentTask:
     layout = random.choice(tier.layouts)
     lanes = random.sample(list(_LANES), len(layout))
     traffic = partial(draw_traffic, turns=tier.turns, scarce=tier.scarce, closure_odds=tier.closure_odds)
     timelines = [traffic(count, bool(troubles), random) for count, troubles in layout]
     route_ids = shuffled_ids("R{}", sum(map(len, timelines)), random)
     shipment_ids = shuffled_ids("SHIP-{:03}", sum(count for count, _ in layout), random)
-    causes = iter(random.sample(_ROUTE_CAUSES, len(_ROUTE_CAUSES)))
+    causes = iter(random.sample(ROUTE_CAUSES, len(ROUTE_CAUSES)))
     carriers = random.sample(CARRIERS, 3)
     routes, shipments, disruptions = [], [], []
     for lane, lane_timelines, (count, troubles) in zip(lanes, timelines, layout, strict=True):
@@ -73,7 +73,7 @@ def _draw_task(tier: _Tier, task_id: str, random: Random) -> ShipmentTask:
             shipments.append(draw_shipment(next(shipment_ids), booked.id, carrier, bool(troubles), random))
     if tier.scarce:
         stopped = random.choice([each.carrier for each in shipments if each.delay_h])
-        disruptions.append(Disruption(cause=random.choice(_CARRIER_CAUSES), carrier=stopped))
+        disruptions.append(Disruption(cause=random.choice(CARRIER_CAUSES), carrier=stopped))
     return ShipmentTask(
         id=task_id,
         start=draw_start(random),
@@ -85,21 +85,26 @@ def _draw_task(tier: _Tier, task_id: str, random: Random) -> ShipmentTask:
     )
 
 
+BASIC_TIERS = {
+    "easy": Tier(3, (((2, 1),),), scarce=False),
+    "medium": Tier(5, (((3, 2), (1, 0)), ((3, 1), (1, 1)), ((2, 1), (2, 1)))),
+    "hard": Tier(7, (((3, 1), (2, 1), (2, 1)), ((4, 1), (2, 1), (1, 1))), closure_odds=0.5),
+}
 TIERS: dict[str, Callable[[str, Random], ShipmentTask]] = {
-    "easy": partial(_draw_task, _Tier(3, (((2, 1),),), scarce=False)),
-    "medium": partial(_draw_task, _Tier(5, (((3, 2), (1, 0)), ((3, 1), (1, 1)), ((2, 1), (2, 1))))),
-    "hard": partial(
-        _draw_task, _Tier(7, (((3, 1), (2, 1), (2, 1)), ((4, 1), (2, 1), (1, 1))), closure_odds=0.5)
-    ),
+    **{name: partial(_draw_task, tier) for name, tier in BASIC_TIERS.items()},
     "kolkata": kolkata.draw_task,
     "vizag": vizag.draw_task,
     "mundra": mundra.draw_task,
 }
 
 
+def is_worth_playing(task: ShipmentTask) -> bool:
+    best = score_range(task)
+    return best.reference_raw - COMMUNICATION_WEIGHT - best.idle_raw >= _MIN_GAIN
+
+
 def generate_task(tier: str, task_id: str, random: Random) -> ShipmentTask:
     while True:
         task = TIERS[tier](task_id, random)
-        best = score_range(task)
-        if best.reference_raw - COMMUNICATION_WEIGHT - best.idle_raw >= _MIN_GAIN:
+        if is_worth_playing(task):
             return task

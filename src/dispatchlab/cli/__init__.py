@@ -8,6 +8,7 @@ import typer
 
 from dispatchlab.cli import (
     auditing,
+    dispatching,
     doctor,
     exporting,
     playing,
@@ -34,6 +35,7 @@ app = typer.Typer(
 app.command("train")(training.train)
 app.command("doctor")(doctor.doctor)
 app.command("tasks")(task_sources.write_tasks)
+app.command("dispatch")(dispatching.dispatch)
 app.command("solve")(solving.solve)
 app.command("grade")(scoring.grade)
 app.command("eval")(scoring.evaluate_policies)

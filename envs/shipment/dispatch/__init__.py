@@ -1,0 +1,1 @@
+"""A real day's crisis: from a company's tables to checked moves and messages."""
