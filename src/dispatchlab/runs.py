@@ -25,6 +25,7 @@ BEST = "best"
 """After a run's or a stage's folder, this stands for its best checkpoint."""
 
 _WHOLE = "complete.json"
+_TIMING = "timing.json"
 _CHECKPOINTS_KEPT = 2
 
 
@@ -57,6 +58,16 @@ class BestCheckpoint(Record):
     reward: float
     """The phase's weighted total, which decides between equal scores."""
     val: dict[str, ValScore]
+
+
+class Timing(Record):
+    """What a stage ran on, and how long its val took. Each step's time is in its metrics."""
+
+    format_version: Literal[1] = 1
+    val_seconds: float
+    hardware: str
+    precision: str
+    versions: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -92,6 +103,10 @@ class StageFolder:
                 f"{self.path}: has no config.json, so it is no stage of a run; choose another folder"
             )
         return config
+
+    def timing(self) -> Timing | None:
+        """A stage that is unfinished has none, nor has one that the first release trained."""
+        return _read_stored(Timing, self.path / _TIMING)
 
     def stored_result(self) -> StageResult | None:
         return _read_stored(StageResult, self.path / "result.json")
@@ -153,10 +168,12 @@ class StageFolder:
     def begin(self, config: StageConfig) -> None:
         """Start or reopen the stage. What a shorter run of it had finished is moved aside."""
         self.drop_partial_checkpoints()
-        _move_aside(self.path.parent, [self.path / "result.json", self.adapter, self.transcripts])
+        finished = [self.path / "result.json", self.path / _TIMING, self.adapter, self.transcripts]
+        _move_aside(self.path.parent, finished)
         write_text(self.path / "config.json", config.model_dump_json(indent=2) + "\n")
 
-    def finish(self, result: StageResult) -> None:
+    def finish(self, result: StageResult, timing: Timing) -> None:
+        write_text(self.path / _TIMING, timing.model_dump_json(indent=2) + "\n")
         write_text(self.path / "result.json", result.model_dump_json(indent=2) + "\n")
 
 

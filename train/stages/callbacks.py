@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from math import isfinite
+from time import monotonic
 from typing import Any
 
 from accelerate import PartialState
@@ -11,8 +12,10 @@ from dispatchlab.config import Phase
 from dispatchlab.errors import TrainingError
 from dispatchlab.runs import StageFolder
 from dispatchlab.stage import Stage
+from dispatchlab.stage_config import StageConfig
 from dispatchlab.train.stages.display import Bar
 from dispatchlab.train.stages.metrics_log import MetricsLog
+from dispatchlab.train.stages.smoothing import recent_figures
 from dispatchlab.train.step.advice import tie_advice, warnings_of
 
 _MOST_FP16_OVERFLOWS = 20
@@ -115,20 +118,16 @@ class ValCallback(TrainerCallback):
 class MetricsCallback(TrainerCallback):
     """Passes each step's metrics on to the log and the terminal."""
 
-    def __init__(self, log: MetricsLog, bar: Bar) -> None:
-        self._log, self._bar = log, bar
-        self._rewards: dict[str, float] = {}
+    def __init__(self, config: StageConfig, log: MetricsLog, bar: Bar) -> None:
+        self._config, self._log, self._bar = config, log, bar
+        self._step_began = monotonic()
+
+    def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._step_began = monotonic()
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
         if "loss" not in logs:
             return
-        self._log.step(state.global_step, logs)
-        if "reward" in logs:  # a batch's later iterations have no rewards of their own
-            self._rewards = {
-                key.split("/")[1]: value
-                for key, value in logs.items()
-                if key.startswith("rewards/") and key.endswith("/mean") and value is not None
-            }
-            if logs["cut_off"]:
-                self._rewards["cut off"] = logs["cut_off"]
-        self._bar.update(state.global_step, self._rewards or {"loss": logs["loss"]})
+        # TRL times a step of GRPO, but none of the warm start.
+        self._log.step(state.global_step, {"step_time": monotonic() - self._step_began, **logs})
+        self._bar.update(state.global_step, recent_figures(state.log_history, self._config))

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from statistics import fmean
+from time import monotonic
 
 import torch
 from accelerate import PartialState
@@ -19,9 +20,12 @@ from dispatchlab.train.backends.plain import backend_class, describe_backend
 from dispatchlab.train.planning.plan import RunPlan, StagePlan
 from dispatchlab.train.planning.teacher import Teacher
 from dispatchlab.train.stages.checks import check_plan
+from dispatchlab.train.stages.closing import closing_lines
 from dispatchlab.train.stages.display import Display
 from dispatchlab.train.stages.metrics_log import MetricsLog
 from dispatchlab.train.stages.stage_run import PhaseTasks, StageRun
+from dispatchlab.train.stages.time_left import RunClock, last_val_seconds
+from dispatchlab.train.stages.timing import timing_of
 from dispatchlab.train.stages.validation import ValSet
 from dispatchlab.train.stages.wandb_log import WandbLog
 from dispatchlab.train.stages.warm_start import example
@@ -39,6 +43,7 @@ class CurriculumRun:
         self._state = PartialState(cpu=not has_gpu())
         self._display = Display(quiet=not self._state.is_main_process)
         self._wandb = WandbLog(plan.trial, self._display.say)
+        self._clock = RunClock(plan.pending, last_val_seconds(plan))
         if not plan.pending:
             return
         self._base = PretrainedModel.open(plan.profile.model)
@@ -75,6 +80,8 @@ class CurriculumRun:
             say(f"Out of date, and so moved to {plan.run.path / 'previous'}: {moved}")
         if self._state.num_processes == 1 and torch.cuda.device_count() > 1:
             say("Using one GPU. For all of them, run accelerate launch --multi_gpu train/grpo.py")
+        if with_costs:
+            say("That was a dry run. To train, repeat this command without --dry-run.")
 
     @contextmanager
     def under_way(self) -> Iterator[None]:
@@ -88,10 +95,13 @@ class CurriculumRun:
                 f"{error}. The last whole checkpoint in {plan.run.path} is unharmed."
             ) from error
         self._display.results(plan.run.results())
-        self._display.say(f"The adapter is in {plan.adapter}" if plan.adapter else "No stage was trained.")
+        for line in closing_lines(plan) if self._state.is_main_process else ():
+            self._display.say(line)
 
     def stage_run(self, stage: StagePlan) -> StageRun:
-        return StageRun(stage, self._plan.run, self._backend, self._display, self._materials[stage.stage])
+        return StageRun(
+            stage, self._plan.run, self._backend, self._display, self._clock, self._materials[stage.stage]
+        )
 
     def train_and_score(self, stage: StagePlan) -> None:
         run, log = self.stage_run(stage), None
@@ -100,12 +110,16 @@ class CurriculumRun:
             self._wandb.begin(run.folder, stage.config)
             log = MetricsLog(run.folder, stage.steps_done, self._wandb)
         steps, advice = (0, None) if stage.stage == BASE else run.train(log)
+        val_began = monotonic()
         results = run.validate(self._val)
+        val_seconds = monotonic() - val_began
+        self._clock.scored(stage.stage, val_seconds)
         release_memory()
         if self._state.is_main_process:
             scores = run.keep(self._val, results)
             self._wandb.end(steps, scores, results)
-            run.folder.finish(StageResult(steps=steps, val=scores, ended_early=advice))
+            result = StageResult(steps=steps, val=scores, ended_early=advice)
+            run.folder.finish(result, timing_of(stage.config.profile, val_seconds))
         self._state.wait_for_everyone()
 
     @contextmanager

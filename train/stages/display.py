@@ -1,8 +1,7 @@
 """What the terminal shows of a run."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from datetime import timedelta
 from time import monotonic
 
 from rich.console import Console
@@ -12,7 +11,10 @@ from rich.text import Text
 
 from dispatchlab.evaluation import Evaluation
 from dispatchlab.runs import StageResult
-from dispatchlab.terminal import printable
+from dispatchlab.terminal import duration, printable
+
+Forecast = Callable[[int, float], str]
+"""The time left in the whole run, from a stage's steps so far and its seconds a step."""
 
 _SECONDS_BETWEEN_LINES = 20
 
@@ -20,8 +22,10 @@ _SECONDS_BETWEEN_LINES = 20
 class Bar:
     """A stage's progress: live in a terminal, and a line now and then in a log."""
 
-    def __init__(self, console: Console, label: str, done: int, total: int) -> None:
-        self._console, self._label, self._total = console, label, total
+    def __init__(
+        self, console: Console, label: str, done: int, total: int, whole_run: Forecast | None
+    ) -> None:
+        self._console, self._label, self._total, self._whole_run = console, label, total, whole_run
         self._first = done
         self._began = self._last_line = monotonic()
         text = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=False))
@@ -30,15 +34,16 @@ class Bar:
         )
         self._task = self.progress.add_task(f"{label} {done}/{total}", total=total, completed=done)
 
-    def update(self, done: int, figures: Mapping[str, float] | None = None) -> None:
+    def update(self, done: int, figures: str = "") -> None:
         now = monotonic()
-        left = timedelta(seconds=round((now - self._began) / (done - self._first) * (self._total - done)))
-        parts = [f"{name} {value:.2f}" for name, value in (figures or {}).items()]
-        line = "  ".join([f"{self._label} {done}/{self._total}", f"{left} left", *parts])
-        self.progress.update(self._task, completed=done, description=line)
+        pace = (now - self._began) / (done - self._first)
+        line = f"{self._label} {done}/{self._total}  {duration(pace * (self._total - done))} left"
+        if self._whole_run:
+            line += f", {self._whole_run(done, pace)} in the whole run"
+        self.progress.update(self._task, completed=done, description=f"{line}\n{figures}".rstrip())
         due = done == self._total or now - self._last_line >= _SECONDS_BETWEEN_LINES
         if figures and due and not self._console.is_terminal:
-            self._console.print(line, soft_wrap=True)
+            self._console.print(f"{line}  {figures}", soft_wrap=True)
             self._last_line = now
 
 
@@ -50,8 +55,8 @@ class Display:
         self._console.print(printable(text), soft_wrap=True)
 
     @contextmanager
-    def bar(self, label: str, done: int, total: int) -> Iterator[Bar]:
-        bar = Bar(self._console, label, done, total)
+    def bar(self, label: str, done: int, total: int, whole_run: Forecast | None = None) -> Iterator[Bar]:
+        bar = Bar(self._console, label, done, total, whole_run)
         with bar.progress:
             yield bar
 

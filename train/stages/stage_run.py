@@ -33,6 +33,7 @@ from dispatchlab.train.stages.callbacks import (
 from dispatchlab.train.stages.display import Display
 from dispatchlab.train.stages.metrics_log import MetricsLog
 from dispatchlab.train.stages.phase import phase_trainer
+from dispatchlab.train.stages.time_left import RunClock
 from dispatchlab.train.stages.validation import ValResult, ValSet, save_val_tasks, val_metrics
 from dispatchlab.train.stages.warm_start import warm_start_trainer
 from dispatchlab.train.step.advice import tie_advice
@@ -54,6 +55,7 @@ class StageRun:
     run: RunFolder
     backend: Backend
     display: Display
+    clock: RunClock
     material: Teacher | PhaseTasks | None
     """What it learns from. The base model is only scored."""
 
@@ -142,12 +144,13 @@ class StageRun:
             trainer.add_callback(
                 ValCallback(every, partial(self._validate_in_phase, model, self.material.val))
             )
+        whole_run = partial(self.clock.time_left, plan.stage)
         with (
-            self.display.bar(plan.stage.name, plan.steps_done, plan.stop_step) as bar,
+            self.display.bar(plan.stage.name, plan.steps_done, plan.stop_step, whole_run) as bar,
             explaining_memory(self._work(trainer), plan.config.profile, trainer.args.train_batch_size),
         ):
             if log:
-                trainer.add_callback(MetricsCallback(log, bar))
+                trainer.add_callback(MetricsCallback(plan.config, log, bar))
             mends.resume(trainer, checkpoint)
         trainer.accelerator.free_memory()
 

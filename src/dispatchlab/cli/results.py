@@ -10,7 +10,9 @@ from dispatchlab.cli.output import note
 from dispatchlab.config import load_curriculum
 from dispatchlab.errors import InputError
 from dispatchlab.files import write_text
+from dispatchlab.report.reading import RunRecord
 from dispatchlab.runs import RunFolder
+from dispatchlab.stage import Stage
 from dispatchlab.train.backends.startup import require_training_stack
 
 RunDir = Annotated[Path, Argument(metavar="RUN_DIR", help="The folder that `train` wrote.")]
@@ -18,18 +20,44 @@ RunDir = Annotated[Path, Argument(metavar="RUN_DIR", help="The folder that `trai
 
 def report(
     run_dir: RunDir,
+    other: Annotated[
+        Path | None,
+        Argument(
+            metavar="[RUN_B]",
+            help="A second run, to compare with the first. Either may then be a stage's folder.",
+        ),
+    ] = None,
     output: Annotated[
-        Path | None, Option("--output", "-o", dir_okay=False, help="By default RUN_DIR/report.html.")
+        Path | None,
+        Option(
+            "--output", "-o", dir_okay=False, help="By default RUN_DIR/report.html, or RUN_B/comparison.html."
+        ),
     ] = None,
 ) -> None:
-    """Write one HTML page on what a run has learned. It works offline, and while the run goes on."""
+    """Write one HTML page on what a run has learned, or on how two differ. A run may still be training."""
     from dispatchlab.report.page import render_report
+    from dispatchlab.report.two_runs import render_comparison
 
-    output = output or run_dir / "report.html"
-    if output.suffix.lower() not in (".html", ".htm"):
+    if output and output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{output}: a report's name must end in .html")
-    write_text(output, render_report(open_run(run_dir)))
+    if other is None:
+        output, page = output or run_dir / "report.html", render_report(RunRecord(open_run(run_dir)))
+    else:
+        a, b = _run_or_stage(run_dir), _run_or_stage(other)
+        output, page = output or b.folder.path / "comparison.html", render_comparison(a, b)
+    write_text(output, page)
     note(f"Wrote {output}")
+
+
+def _run_or_stage(path: Path) -> RunRecord:
+    """A stage's folder stands for its run, up to that stage."""
+    stage = Stage.named(path.name)
+    if stage is None or not (path / "config.json").is_file():
+        return RunRecord(open_run(path))
+    run = RunRecord(open_run(path.parent), last=stage)
+    if stage not in run.results:
+        raise InputError(f"{path}: has not finished, so it has no score to compare")
+    return run
 
 
 def dashboard(

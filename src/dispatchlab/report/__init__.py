@@ -1,1 +1,1 @@
-"""One HTML page on what a run has learned."""
+"""One HTML page on what a run has learned, or on how two runs differ."""

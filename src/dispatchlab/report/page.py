@@ -1,101 +1,84 @@
-"""From a run's record to the page. The template escapes all text, and pictures are inert images."""
+"""The report of one run."""
 
-import re
-from base64 import b64encode
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from functools import partial
 from statistics import fmean
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib.figure import Figure
+from dispatchlab.explanation import FULL_MARKS
+from dispatchlab.report.charts import colour_of, draw_curve, draw_val, picture
+from dispatchlab.report.curves import has_critic, telling_baselines, training_curves
+from dispatchlab.report.gains import Gain, stage_gain
+from dispatchlab.report.next_steps import next_commands
+from dispatchlab.report.reading import RunRecord
+from dispatchlab.report.review import Review, review_episode
+from dispatchlab.report.settings import all_settings, machines, stage_summaries
+from dispatchlab.report.templates import fill
+from dispatchlab.report.verdict import TierVerdict, Verdict, judge_run
+from dispatchlab.stage import BASE, Stage
 
-from dispatchlab.config import Curriculum, by_label
-from dispatchlab.drawing import render
-from dispatchlab.envs.task_files import load_tasks
-from dispatchlab.errors import InputError
-from dispatchlab.report.charts import draw_curve, draw_scores
-from dispatchlab.report.reading import RunRecord, ValEpisode
-from dispatchlab.runs import RunFolder
-from dispatchlab.stage import WARM_START
-from dispatchlab.terminal import printable
-
-
-@dataclass(frozen=True)
-class Play:
-    stage: str
-    episode: ValEpisode
-    picture: str | None
+_WORST_SHOWN = 3
 
 
-def render_report(folder: RunFolder) -> str:
-    run = RunRecord(folder)
-    if (config := run.config) is None:
-        raise InputError(f"{folder.path}: no stage's config can be read: {' '.join(run.missing)}")
-    labels = list(dict.fromkeys(label for result in run.results.values() for label in result.val))
-    scores = {
-        label: {name: result.val[label] for name, result in run.results.items() if label in result.val}
-        for label in labels
-    }
-    plays = {label: _before_and_after(run, config.curriculum, label) for label in labels}
-    in_val = {stage.name: [each.faults for each in record.episodes] for stage, record in run.stages.items()}
-    in_training = {
-        stage.name: list(map(_faults_in, filter(_sampled, rows))) for stage, rows in run.phases.items()
-    }
-    templates = Environment(
-        loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
-    )
-    templates.filters["printable"] = printable
-    return templates.get_template("report.html").render(
-        name=folder.path.resolve().name,
-        config=config,
-        missing=run.missing,
-        results=run.results,
-        scores=scores,
+def render_report(run: RunRecord) -> str:
+    """The whole page, which needs no network and runs no script."""
+    verdict, curves = judge_run(run), training_curves(run)
+    reviewed = {tier.label: _stage_to_review(verdict, tier) for tier in verdict.tiers}
+    reviews = {label: _worst(run, stage, label) for label, stage in reviewed.items()}
+    in_val = {stage: [each.faults for each in record.episodes] for stage, record in run.stages.items()}
+    in_training = {stage: list(map(_faults_in, filter(_sampled, rows))) for stage, rows in run.phases.items()}
+    return fill(
+        "report.html",
+        run=run,
+        verdict=verdict,
+        commands=next_commands(run, verdict),
+        val_charts={
+            label: picture(
+                partial(draw_val, label=label, runs={"": run}, baselines=telling_baselines(run, label))
+            )
+            for label in run.labels
+        },
+        gains={tier.label: _gains_by_stage(run, tier) for tier in verdict.tiers},
         reward_names={
-            label: list(dict.fromkeys(name for val in scores[label].values() for name in val.rewards))
-            for label in labels
+            tier.label: list(dict.fromkeys(name for val in tier.val.values() for name in val.rewards))
+            for tier in verdict.tiers
         },
-        score_charts={
-            label: _picture(partial(draw_scores, label=label, scores=scores[label])) for label in labels
+        reviewed=reviewed,
+        reviews={label: each for label, each in reviews.items() if each},
+        curves={
+            each.title: picture(partial(draw_curve, curve=each)) for each in curves if each.says_something
         },
-        curves=dict(_curves(run)),
-        penalties={"Val, greedy": _fault_rates(in_val), "Training": _fault_rates(in_training)},
-        plays={label: each for label, each in plays.items() if each},
+        flat_curves={each.title: fmean(each.values) for each in curves if not each.says_something},
+        colours={stage: colour_of(stage) for stage, rows in run.phases.items() if rows},
+        has_critic=any(has_critic(run, stage) for stage in run.phases),
+        penalties={"Val": _fault_rates(in_val), "Training": _fault_rates(in_training)},
+        summaries=stage_summaries(run),
+        machines=machines(run),
+        settings=all_settings(run),
     )
 
 
-def _picture(paint: Callable[[Figure], None]) -> str:
-    return f"data:image/svg+xml;base64,{b64encode(render(paint)).decode()}"
+def _gains_by_stage(run: RunRecord, tier: TierVerdict) -> dict[Stage, Gain]:
+    """Each over the stage that it began from."""
+    parents = {stage: run.parent(stage) for stage in tier.val}
+    return {
+        stage: stage_gain(run, tier.label, parent, stage)
+        for stage, parent in parents.items()
+        if parent and parent in tier.val
+    }
 
 
-def _curves(run: RunRecord) -> Iterator[tuple[str, str]]:
-    phases = run.phases
-    keys = dict.fromkeys(key for rows in phases.values() for row in rows for key in row)
-    titles = {"score": "score", "val/score": "val score"}
-    if any(
-        row.get("episodes/score") != row.get("score")
-        for rows in phases.values()
-        for row in rows
-        if "reply_entropy" in row
-    ):
-        titles |= {
-            "score": "score once the critic has played on",
-            "episodes/score": "score of the model's own episodes",
-        }
-    titles |= {key: match[1] for key in keys if (match := re.fullmatch("rewards/(.+)/mean", key))}
-    titles |= {"tied_groups": "share of tied groups"}
-    if any(row.get("cut_off") for rows in phases.values() for row in rows):
-        titles |= {"cut_off": "share of episodes cut off"}
-    kinds = [key for key in keys if key.endswith("/score") and not key.startswith(("val/", "episodes/"))]
-    if len(kinds) > 1:
-        titles |= {key: key.replace("/", " ") for key in kinds}
-    curves = [(title, key, phases) for key, title in titles.items()]
-    curves.append(("warm start loss", "loss", {WARM_START: run.stages[WARM_START].steps}))
-    for title, key, stages in curves:
-        if any(row.get(key) is not None for rows in stages.values() for row in rows):
-            yield title, _picture(partial(draw_curve, title=title, key=key, stages=stages))
+def _stage_to_review(verdict: Verdict, tier: TierVerdict) -> Stage:
+    """The one that the user is told to use. Failing that, the newest shows best what training did."""
+    stage = verdict.stage_to_use
+    return stage if stage and stage != BASE and stage in tier.val else max(tier.val)
+
+
+def _worst(run: RunRecord, stage: Stage, label: str) -> list[Review]:
+    """Where none lost points there is still one, so that the page shows how the model plays."""
+    episodes = sorted(run.episodes(stage, label).values(), key=lambda each: each.score)
+    worst = [each for each in episodes[:_WORST_SHOWN] if each.score < FULL_MARKS] or episodes[:1]
+    return [review_episode(run, each, drawn=each is worst[0]) for each in worst]
 
 
 def _sampled(row: Mapping[str, Any]) -> bool:
@@ -107,37 +90,12 @@ def _faults_in(row: Mapping[str, Any]) -> dict[str, Any]:
     return {key.removeprefix("faults/"): value for key, value in row.items() if key.startswith("faults/")}
 
 
-def _fault_rates(stages: Mapping[str, Sequence[Mapping[str, Any]]]) -> dict[str, dict[str, float]] | None:
+def _fault_rates(stages: Mapping[Stage, Sequence[Mapping[str, Any]]]) -> dict[str, dict[Stage, float]] | None:
     """The mean count an episode at each stage, for the faults that were made at all; `None` with no data."""
+    if not any(stages.values()):
+        return None
     rates = {
-        fault: {name: fmean(row.get(fault) or 0 for row in rows) for name, rows in stages.items() if rows}
+        fault: {stage: fmean(row.get(fault) or 0 for row in rows) for stage, rows in stages.items() if rows}
         for fault in dict.fromkeys(fault for rows in stages.values() for row in rows for fault in row)
     }
-    return (
-        {fault: each for fault, each in rates.items() if any(each.values())} if any(stages.values()) else None
-    )
-
-
-def _before_and_after(run: RunRecord, curriculum: Curriculum, label: str) -> list[Play]:
-    """The first val task, so that nothing is picked for looking good."""
-    firsts = {
-        stage.name: episode
-        for stage, record in run.stages.items()
-        if (episode := next((each for each in record.episodes if each.val == label), None))
-    }
-    source = by_label(curriculum.val).get(label, curriculum.val[0])
-    plays = []
-    for name in dict.fromkeys([*firsts][:1] + [*firsts][-1:]):
-        episode, picture = firsts[name], None
-        with run.noting_gaps():
-            environment = source.environment
-            tasks = load_tasks(environment, str(run.folder.val_tasks(source.env)))
-            if (task := next((each for each in tasks if each.id == episode.id), None)) is None:
-                raise InputError(
-                    f"The task {episode.id} is not among the stored val tasks, so it isn't drawn."
-                )
-            picture = _picture(
-                partial(environment.draw, task=task, replies=episode.replies, mode=episode.mode)
-            )
-        plays.append(Play(name, episode, picture))
-    return plays
+    return {fault: each for fault, each in rates.items() if any(each.values())}
