@@ -9,6 +9,7 @@ from enum import StrEnum
 from itertools import islice
 from math import sqrt
 from typing import Annotated, Any, ClassVar, Literal, Self
+from unicodedata import normalize
 
 from pydantic import (
     AfterValidator,
@@ -65,7 +66,7 @@ def _start(start: str) -> str:
 
 def spelling(name: str) -> str:
     """What is left of a name without its case, spaces and kind of dash."""
-    return re.sub(r"[\u2010-\u2015\u2212]", "-", "".join(name.split())).casefold()
+    return re.sub(r"[\u2010-\u2015\u2212]", "-", "".join(normalize("NFKC", name).split())).casefold()
 
 
 def _time_of_day(time: str) -> str:

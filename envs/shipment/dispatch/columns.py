@@ -86,9 +86,14 @@ def read_yes_or_no(entry: Entry, field: str) -> bool:
 
 
 def read_rupees(entry: Entry, field: str) -> Decimal | None:
+    """Money has no third decimal, so "420,000" is not ambiguous here."""
+    text = _RUPEES.sub("", entry.text(field))
+    thousands = "." if entry.table.separator == ";" else ","
+    if re.fullmatch(rf"[1-9]\d{{0,2}}[{thousands}]\d{{3}}", text):
+        text = text.replace(thousands, "")
     if is_given(entry, field):
         with entry.faults.caught():
-            return entry.table.number(_RUPEES.sub("", entry.text(field)), entry.place(field))
+            return entry.table.number(text, entry.place(field))
     return None
 
 

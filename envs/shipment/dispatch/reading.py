@@ -10,7 +10,7 @@ from pathlib import Path
 from dispatchlab.envs.clock import HOUR
 from dispatchlab.envs.shipment.dispatch import columns
 from dispatchlab.envs.shipment.dispatch.causes import UNKNOWN_CAUSE, Causes
-from dispatchlab.envs.shipment.dispatch.columns import ROUTE_COLUMNS, SHIPMENT_COLUMNS, read_name
+from dispatchlab.envs.shipment.dispatch.columns import ROUTE_COLUMNS, SHIPMENT_COLUMNS, is_given, read_name
 from dispatchlab.envs.shipment.dispatch.dates import DateOrder, read_time
 from dispatchlab.envs.shipment.dispatch.day import Day
 from dispatchlab.envs.shipment.rules.network import opening_network
@@ -119,7 +119,7 @@ class _Reader:
         key = _unique_id(entry, self.route_rows)
         origin, destination = read_name(entry, "origin"), read_name(entry, "destination")
         hours, state, cause = columns.read_hours(entry), columns.read_state(entry), columns.read_cause(entry)
-        room = entry.number("room") if columns.is_given(entry, "room") else None
+        room = entry.number("room") if is_given(entry, "room") else None
         if hours is not None and not (round(hours * HOUR) >= 1 and hours <= MAX_ROUTE_HOURS):
             entry.fault("hours", f"must lie between a minute and {MAX_ROUTE_HOURS} hours")
         if room is not None and (room < 0 or room != int(room)):
@@ -239,12 +239,15 @@ class _Reader:
             key for key, load in network.loads.items() if network.held(load) and network.buffer(load) >= 0
         ]:
             yield f"Left alone, as held up but on time by the table's ETA: {_some(keys)}."
+        rows = {load.id: self.shipment_rows[spelling(load.id)] for load in late}
+        if keys := [
+            key for key, row in rows.items() if "value" in row.matches and not is_given(row, "value")
+        ]:
+            yield f"No value is given for {_some(keys)}, so it counts as 0 where room is short."
         detours = {
             road.id for load in late for road in network.lane(load) if road.flowing and road.id != load.route
         }
-        if keys := sorted(
-            key for key in detours if not columns.is_given(self.route_rows[spelling(key)], "room")
-        ):
+        if keys := sorted(key for key in detours if not is_given(self.route_rows[spelling(key)], "room")):
             yield f"No room is given for {_some(keys)}, so nothing is moved there."
 
 

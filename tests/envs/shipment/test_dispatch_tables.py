@@ -110,6 +110,18 @@ def test_cells_in_other_spellings(tmp_path):
     assert read_day(changed(tmp_path, SHIPMENTS, cells), changed(tmp_path, ROUTES, roads), NOW) == CLEAN
 
 
+def test_thousands_of_rupees_and_accents_typed_in_two_ways(tmp_path):
+    cells = {INSULIN: {"value": "420,000"}, SNACKS: {"destination": "Na\u0304shik"}}
+    roads = {key: {"destination": "N\u0101shik"} for key in ("NH160", "SH-21")}
+    day = read_day(changed(tmp_path, SHIPMENTS, cells), changed(tmp_path, ROUTES, roads), NOW)
+    assert day.task.shipments == CLEAN.task.shipments
+
+
+def test_a_missing_value_gets_a_note(tmp_path):
+    (note,) = read_day(changed(tmp_path, SHIPMENTS, {TVS: {"value": "n/a"}}), ROUTES, NOW).notes
+    assert note.startswith(f"No value is given for {TVS}")
+
+
 def test_unknown_columns_are_named_and_others_can_be_pointed_out(tmp_path):
     names = {"id": "Consignment No.", "promised_by": "Must land by", "eta": "Current ETA"}
     rows = [
