@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal, get_args
 
 from typer import Option
 
+from dispatchlab.cli.crisis_tasks import CrisisFlags
+from dispatchlab.cli.dispatching import DateOrder
 from dispatchlab.cli.options import MOST_TASKS, Env, Named, RulesFile, Seed, open_environment
 from dispatchlab.cli.output import note, progress_bar, refuse_to_overwrite
 from dispatchlab.envs import Environment, Task
@@ -17,6 +19,7 @@ from dispatchlab.errors import InputError
 from dispatchlab.parallel import run_jobs
 
 DEFAULT_EPISODES = 100
+_DEFAULT_TASKS = 100
 
 
 def write_tasks(
@@ -28,7 +31,7 @@ def write_tasks(
         str | None, Option(help="Such as easy or kolkata; 1 to 4 for courier; a list with commas; or all.")
     ] = None,
     split: Annotated[Literal[Split, "all"], Option(help="The splits share no tasks.")] = "train",
-    count: Annotated[int, Option(min=1, max=MOST_TASKS)] = 100,
+    count: Annotated[int | None, Option(min=1, max=MOST_TASKS, help="100 if left out.")] = None,
     seed: Seed = 0,
     named: Named = False,
     rules: RulesFile = None,
@@ -41,6 +44,16 @@ def write_tasks(
     times: Annotated[Path | None, Option(help="Its square CSV of seconds, the depot first.")] = None,
     vans: Annotated[int | None, Option(min=1, help="Its number of vans.")] = None,
     capacity_l: Annotated[float | None, Option(help="The litres that each van holds.")] = None,
+    shipments: Annotated[
+        Path | None,
+        Option(help="shipment: your crisis, as for dispatch. With --tier, crises on its network."),
+    ] = None,
+    routes: Annotated[Path | None, Option(help="Its table of routes.")] = None,
+    now: Annotated[str | None, Option(metavar="TIME", help="The moment that its tables describe.")] = None,
+    date_order: DateOrder = None,
+    column: Annotated[
+        list[str] | None, Option(metavar="FIELD=HEADING", help="A table's column with an unusual name.")
+    ] = None,
 ) -> None:
     """Generate tasks, or make one from your own day."""
     environment = open_environment(env, rules)
@@ -54,11 +67,20 @@ def write_tasks(
         raise InputError("--split all is for generated tasks; --named and --parcels make just one")
     if own_day and (missing := [flag for flag in day if day[flag] is None]):
         raise InputError(f"your own day also needs {', '.join(missing)}")
-    tier = tier or next(iter(environment.tiers), "")
+    crisis, todays_tasks = CrisisFlags(shipments, routes, now, date_order), None
+    if crisis.given:
+        crisis.check(env, named)
+        if tier or count or split == "all":
+            environment = crisis.network(column or ())
+        else:
+            todays_tasks = crisis.tasks(output.stem, column or ())
+    tier, count = tier or next(iter(environment.tiers), ""), count or _DEFAULT_TASKS
     for part, path in _targets(environment, split, output).items():
-        refuse_to_overwrite(path, parcels, times, rules)
+        refuse_to_overwrite(path, parcels, times, rules, shipments, routes)
         tasks: list[Task]
-        if parcels and times and vans and capacity_l is not None:
+        if todays_tasks:
+            tasks = todays_tasks
+        elif parcels and times and vans and capacity_l is not None:
             from dispatchlab.envs.pack_route.sources.own_day import read_day
 
             tasks = [read_day(path.stem, parcels, times, vans, capacity_l, note)]
