@@ -1,13 +1,17 @@
-"""What an adapter's folder holds: PEFT's two files, and the prompt that it was trained on."""
+"""What an adapter's folder holds: PEFT's two files and the prompt that it was trained on. And its model."""
 
 import shutil
+from hashlib import sha256
+from itertools import product
 from pathlib import Path
 
 from dispatchlab.envs import Prompt
+from dispatchlab.errors import InputError
 from dispatchlab.files import parse_json, read_text, validate, write_text
 
 ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
 PROMPT_FILE = "dispatchlab_prompt.json"
+_PIECES, _PIECE_BYTES = 64, 4096
 
 
 def recorded_prompt(folder: Path) -> Prompt | None:
@@ -30,3 +34,33 @@ def copy_adapter(source: Path, target: Path, prompt: Prompt | None = None) -> No
     if prompt is not None:
         record_prompt(draft, prompt)
     draft.rename(target)
+
+
+def find_base_model(name: str, adapter: Path) -> str:
+    """`name`, unless that folder has since been moved together with the adapter. Then its new place."""
+    old = Path(name)
+    if not old.is_absolute() or old.exists():
+        return name
+    endings = [Path(*old.parts[start:]) for start in range(1, len(old.parts))]
+    for ending, above in product(endings, adapter.resolve().parents):
+        if model_digest(str(above / ending)):
+            return str(above / ending)
+    raise InputError(
+        f"{adapter}: its base model {name} is gone. Give its new place as base_model_name_or_path in "
+        f"{ADAPTER_FILES[0]}, or to `train` and `export` as --model."
+    )
+
+
+def model_digest(name: str) -> str | None:
+    """Of pieces from all over a model folder's weights, since the whole would take minutes to read."""
+    files = sorted(each for suffix in ("safetensors", "bin") for each in Path(name).glob(f"*model*.{suffix}"))
+    if not (files and (Path(name) / "config.json").is_file()):
+        return None
+    digest = sha256()
+    for path in files:
+        size = path.stat().st_size
+        with path.open("rb") as file:
+            for piece in range(_PIECES):
+                file.seek(size * piece // _PIECES)
+                digest.update(file.read(_PIECE_BYTES))
+    return digest.hexdigest()

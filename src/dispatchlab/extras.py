@@ -7,6 +7,9 @@ from packaging.requirements import Requirement
 
 from dispatchlab.errors import InputError
 
+_DISPENSABLE = ("wandb", "wandb-workspaces")
+"""Training goes on without these, as it must on a machine with no network."""
+
 
 def requirements(extra: str) -> Iterator[Requirement]:
     every = map(Requirement, requires("dispatchlab") or ())
@@ -24,9 +27,9 @@ def problem_with(extra: str) -> str | None:
     if not (needed := list(requirements(extra))):
         return "the install of dispatchlab is older than its code"
     for each in needed:
-        if (found := installed_version(each.name)) is None:
+        if (found := installed_version(each.name)) is None and each.name not in _DISPENSABLE:
             return f"{each.name} is not installed"
-        if not each.specifier.contains(found, prereleases=True):
+        if found is not None and not each.specifier.contains(found, prereleases=True):
             return f"{each.name} {found} is installed, but only {each.specifier} is supported"
     return None
 
@@ -34,3 +37,8 @@ def problem_with(extra: str) -> str | None:
 def require_extra(extra: str, purpose: str) -> None:
     if problem := problem_with(extra):
         raise InputError(f'{problem}. {purpose} needs the extra `{extra}`: pip install ".[{extra}]"')
+
+
+def require_wandb(purpose: str) -> None:
+    if missing := [name for name in _DISPENSABLE if installed_version(name) is None]:
+        raise InputError(f'{missing[0]} is not installed. {purpose} needs it: pip install ".[train]"')

@@ -1,7 +1,7 @@
 """What a stage was started with, and which of it binds a later command."""
 
 from collections.abc import Iterator, Mapping
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal
 
 from pydantic import PlainSerializer, PlainValidator
@@ -33,6 +33,10 @@ def _read_stage(value: Any) -> Stage:
     raise ValueError(f"{value!r} is no stage")
 
 
+def prompt_of(curriculum: Curriculum, profile: Profile) -> Prompt:
+    return Prompt(style=profile.prompt, system=curriculum.system_prompt, thinking=profile.thinking)
+
+
 class TaskFile(Record):
     source: str
     sha256: str
@@ -48,6 +52,8 @@ class StageConfig(Record):
     stage: Annotated[Stage, PlainValidator(_read_stage), PlainSerializer(str)]
     curriculum: Curriculum
     profile: Profile
+    model_digest: str | None = None
+    """Of a model in a folder, by which it is known again after a move."""
     tasks: TaskFile | None = None
     eval_tasks: TaskFile | None = None
     transcripts: TaskFile | None = None
@@ -63,7 +69,7 @@ class StageConfig(Record):
 
     @property
     def prompt(self) -> Prompt:
-        return Prompt(style=self.profile.prompt, system=self.curriculum.system_prompt)
+        return prompt_of(self.curriculum, self.profile)
 
     @property
     def trainer(self) -> dict[str, Any]:
@@ -106,11 +112,20 @@ class StageConfig(Record):
     def changes_since(self, stored: "StageConfig") -> list[str]:
         """The settings that forbid going on with the stored stage, by their names on the command line."""
         old, new = stored._binding(), self._binding()
+        if self._has_model_of(stored):
+            old["model"] = new["model"]
         return [
             f"{key} was {old.get(key)}, now {new.get(key)}"
             for key in old | new
             if old.get(key) != new.get(key)
         ]
+
+    def _has_model_of(self, stored: "StageConfig") -> bool:
+        """In another place. A stage with no digest has only the folder's name to go by."""
+        if stored.model_digest:
+            return stored.model_digest == self.model_digest
+        old, new = Path(stored.profile.model), Path(self.profile.model)
+        return old.is_absolute() and not old.exists() and new.is_absolute() and old.name == new.name
 
     def _binding(self) -> dict[str, Any]:
         unused = {BASE: _WARM_START_KEYS | _PHASE_KEYS | _TRAINING_KEYS, WARM_START: _PHASE_KEYS}

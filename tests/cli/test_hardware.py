@@ -4,13 +4,16 @@ import os
 import re
 import subprocess
 import sys
+from datetime import timedelta
 
 import pytest
 import torch
 
+from dispatchlab import extras
+from dispatchlab.config import load_curriculum, load_profile
 from dispatchlab.extras import installed_version
 from dispatchlab.lm.hardware import Gpu
-from dispatchlab.train.backends.startup import pick_profile
+from dispatchlab.train.backends.startup import check_backend, pick_profile
 from tests.helpers import read_rows
 from tests.servers import mock_server
 
@@ -124,6 +127,8 @@ def test_doctor_shows_the_machine_and_finds_nothing_to_change(cli, tiny_dir, plu
         r"\[train\] .*trl 1\.15\.0",
         "profile +cpu, since no GPU",
         r"memory +about \d",
+        r"speed +\d+ ms a sampling pass",
+        r"time +about .* for the phases",
         "change +nothing",
     ):
         assert re.search(line, result.out)
@@ -152,3 +157,59 @@ def test_a_dry_run_counts_the_tokens_that_the_warm_start_then_trains_on(train, f
     assert (int(steps), int(episodes)) == (len(rows), len(rows))
     assert int(tokens.replace(",", "")) == rows[-1]["num_tokens"]
     assert "phase3: 2 steps; 12 episodes, about" in out
+
+
+@pytest.fixture
+def driver(tmp_path, monkeypatch, plug_in):
+    """An `nvidia-smi` that sees a card, beside a CUDA 13 build of torch that doesn't."""
+
+    def install(version):
+        (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{version}, Tesla T4'\n")
+        (tmp_path / "nvidia-smi").chmod(0o755)
+        monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+
+    plug_in()
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    return install
+
+
+@pytest.mark.parametrize(
+    ("version", "advice"),
+    [("550.54.15", "whl/cu126"), ("470.82.01", "Update the driver"), ("580.65.06", "access to the card")],
+)
+def test_a_card_that_torch_cannot_use_is_named_with_its_remedy(driver, refusal, cli, version, advice):
+    driver(version)
+    for message in (refusal(), cli("doctor").out, cli("train", "--dry-run").err):
+        assert f"Tesla T4 with driver {version}" in message and advice in message
+
+
+def test_the_cpu_can_still_be_asked_for_beside_such_a_card(driver, monkeypatch):
+    driver("550.54.15")
+    check_backend(load_profile("cpu"), load_curriculum("shipment"))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert pick_profile()[0] == "cpu"
+
+
+@pytest.mark.parametrize(("flags", "seconds"), [([], 7200), (["--set", "trainer.ddp_timeout=60"], 60)])
+def test_the_processes_group_is_made_with_a_long_time_out(train, monkeypatch, flags, seconds):
+    from dispatchlab.train.stages import curriculum_run
+
+    given, state = {}, curriculum_run.PartialState
+    monkeypatch.setattr(curriculum_run, "PartialState", lambda **each: given.update(each) or state(**each))
+    assert train("--dry-run", *flags).code == 0
+    assert given["timeout"] == timedelta(seconds=seconds)
+
+
+def test_only_the_dashboard_needs_weights_and_biases(cli, monkeypatch):
+    monkeypatch.setattr(
+        extras, "installed_version", lambda name: None if "wandb" in name else installed_version(name)
+    )
+    assert extras.problem_with("train") is None
+    result = cli("dashboard", "--dry-run")
+    assert result.code == 2 and "wandb is not installed" in result.err
+
+
+def test_a_run_may_change_between_the_two_colab_profiles():
+    with_unsloth, plain = (load_profile(name).model_dump() for name in ("colab", "colab_plain"))
+    assert {key for key in plain if plain[key] != with_unsloth[key]} == {"name", "backend", "load_in_4bit"}

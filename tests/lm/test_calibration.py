@@ -29,3 +29,17 @@ def test_limits_that_would_cut_off_the_reference_are_refused(tiny_dir, context, 
     base = replace(PretrainedModel.open(str(tiny_dir)), context=context)
     with pytest.raises(InputError, match=f"task shipment-easy-val-s0-0 is too long.*{named}"):
         calibrate(shipment_problems("easy", 1), base, **limits)
+
+
+@pytest.mark.parametrize(("max_reply", "thought"), [(None, 1024), (400, 200)])
+def test_with_thinking_on_every_reply_has_room_for_a_thought(tiny_dir, max_reply, thought):
+    problems, base = shipment_problems("easy", 1), PretrainedModel.open(str(tiny_dir), thinking=True)
+    transcript, budget = (
+        demonstrate(problems[0]),
+        calibrate(problems, replace(base, context=10**6), max_reply).budget,
+    )
+    assert max(len(base.chat.reply(reply)) for reply in transcript.replies) + thought <= budget.reply
+    assert (
+        len(base.chat.episode(transcript.messages).ids) + thought * len(transcript.replies) <= budget.episode
+    )
+    assert calibrate(problems, replace(base, context=2000), max_reply).budget.episode == 2000

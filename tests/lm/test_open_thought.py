@@ -22,7 +22,7 @@ OPENS_A_THOUGHT = CHATML + "{% if add_generation_prompt %}{{ '<think>\n' }}{% en
     ids=["no thought", "left open", "closed"],
 )
 def test_a_plan_inside_a_thought_that_the_template_opened_scores_0_also_when_saved(template, text, score):
-    chat = ChatFormat(tiny_tokenizer(template))
+    chat = ChatFormat(tiny_tokenizer(template), thinking=True)
     sampler = SimpleNamespace(sample=lambda _: [SimpleNamespace(ids=chat.reply(text), logprobs=None)])
     policy = ModelPolicy(sampler, chat, TokenBudget(reply=200, episode=2000))
     (played,) = play([Problem(PACK_ROUTE, DAY, "one_shot")], policy)

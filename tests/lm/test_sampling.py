@@ -13,6 +13,7 @@ from dispatchlab.lm.chat import ChatFormat, Tokens
 from dispatchlab.lm.policy import model_policy
 from dispatchlab.lm.samplers.base import Request, Sample, draw
 from dispatchlab.lm.samplers.flat import FlatSampler
+from dispatchlab.lm.samplers.generate import CachingGenerateSampler, GenerateSampler
 from dispatchlab.lm.tree.attention import takes_tree
 from dispatchlab.lm.tree.drafting import AcceptanceRecord, Drafter
 from dispatchlab.lm.tree.sampler import TreeSampler
@@ -32,7 +33,7 @@ def rollouts(model, budget=None, count=3, tree=True, drafter=None, temperature=0
     ), policy.tokens
 
 
-@pytest.mark.parametrize("sampler", ["tree", "flat", "generate"])
+@pytest.mark.parametrize("sampler", ["tree", "flat", "generate", "caching_generate"])
 @pytest.mark.parametrize(
     "settings",
     [
@@ -214,3 +215,36 @@ def test_logits_that_are_not_finite_stop_the_run(temperature, spoilt):
     ((drawn,),) = draw(torch.tensor([[0.0, spoilt, 1.0]]), temperature, [[0.5]])
     with pytest.raises(TrainingError, match="aren't finite"):
         Sample().append(*drawn, Request(0, (1,), 5, ""), frozenset())
+
+
+@pytest.mark.parametrize("as_pairs", [False, True], ids=["a cache", "pairs, as from Unsloth"])
+def test_generate_with_a_cache_reads_little_twice_and_draws_the_same(as_pairs):
+    model, widths = tiny_model(), []
+    model.model.embed_tokens.register_forward_hook(lambda _, ids, __: widths.append(ids[0].shape[1]))
+    generate = model.generate
+
+    def with_pairs(**arguments):
+        output = generate(**arguments)
+        if arguments.get("return_dict_in_generate"):
+            output.past_key_values = [(each.keys, each.values) for each in output.past_key_values.layers]
+        return output
+
+    model.generate = with_pairs if as_pairs else generate
+
+    def run(kind):
+        widths.clear()
+        _, episodes = rollouts(model, count=4, tree=False, otherwise=kind)
+        return [each.ids for each in episodes.values()], sum(widths)
+
+    (anew, read_anew), (cached, read_once) = run("generate"), run("caching_generate")
+    assert cached == anew
+    assert read_once < read_anew / 3
+
+
+def test_generate_with_a_cache_finds_a_forked_context_in_another_row():
+    model, trunk = tiny_model(), tuple(range(100, 140))
+    caching, plain = (each(model, frozenset({0}), 1.0) for each in (CachingGenerateSampler, GenerateSampler))
+    _, second = caching.sample([Request(0, trunk[:5], 6, "a"), Request(1, trunk, 3, "b")])
+    forks = [Request(slot, (*trunk, *second.ids, *[7] * (slot + 1)), 5, str(slot)) for slot in range(3)]
+    for cached, anew in zip(caching.sample(forks), plain.sample(forks), strict=True):
+        assert (cached.ids, cached.logprobs) == (anew.ids, pytest.approx(anew.logprobs, abs=1e-4))

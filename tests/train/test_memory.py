@@ -7,6 +7,7 @@ import torch
 from transformers.models.llama.modeling_llama import LlamaModel
 
 from dispatchlab.config import load_curriculum, load_profile
+from dispatchlab.lm.loading import PretrainedModel
 from dispatchlab.runs import RunFolder
 from dispatchlab.stage import Stage
 from dispatchlab.train.backends.footprint import Footprint
@@ -74,7 +75,7 @@ def test_cudas_error_is_explained_and_others_are_left_alone():
 
 def test_the_estimate_counts_the_weights_and_its_settings_bring_it_under_the_limit(tiny_dir):
     profile = load_profile("gpu", [f"model={tiny_dir}", "precision=fp32"])
-    footprint = Footprint.of(load_curriculum("shipment"), profile)
+    footprint = Footprint.of(load_curriculum("shipment"), profile, PretrainedModel.open(str(tiny_dir)))
     assert footprint.linear_weights + footprint.other_weights == tiny_model().num_parameters()
     memory = round(footprint.peak(profile, 0)[1]) - 1
     settings = footprint.settings_to_fit(profile, memory, share=1)

@@ -40,7 +40,7 @@ def remedy(work: Work, profile: Profile, rollouts: int) -> tuple[str, object] | 
         return key, size // 2
     if work in (Work.WARM_START, Work.TREE_UPDATE, Work.FLAT_UPDATE) and not profile.gradient_checkpointing:
         return "gradient_checkpointing", True
-    if profile.sampler == "vllm":
+    if profile.sampler in ("vllm", "fixed", "compiled"):  # each has a second copy of the weights
         return "sampler", "tree"
     return None if profile.load_in_4bit else ("load_in_4bit", True)
 

@@ -11,7 +11,7 @@ from dispatchlab.lm.hardware import resolve_precision
 from dispatchlab.lm.loading import PretrainedModel
 from dispatchlab.lm.lora import with_new_adapter
 from dispatchlab.lm.policy import ModelPolicy, SamplerKind, model_policy
-from dispatchlab.lm.tree.attention import takes_tree
+from dispatchlab.lm.tree.attention import install_attention, takes_tree
 from dispatchlab.lm.tree.merged import can_merge
 from dispatchlab.train.trl_adapter.mends import prepare_trl
 from dispatchlab.train.trl_adapter.trainer import StepTrainer
@@ -30,7 +30,8 @@ class Backend:
     lora: Mapping[str, Any]
     """PEFT's arguments for a new adapter."""
     longest_episode: int
-    """In any phase of the run, since they all share one vLLM engine."""
+    most_rollouts: int = 1
+    """That a process samples at once. Both are for any phase of the run, since all share one vLLM engine."""
 
     flat_trainer: ClassVar[type[StepTrainer]] = StepTrainer
 
@@ -48,6 +49,7 @@ class Backend:
         return model if adapter else with_new_adapter(model, self.lora, seed)
 
     def methods(self, model: Any, say: Callable[[str], None]) -> Methods:
+        install_attention(model)  # flat batches gain from it too
         sampler, update = self.profile.sampler != "flat", self.profile.update == "tree"
         tree = (sampler or update) and takes_tree(model, say)
         return Methods(self._tree_sampler(model, say) if tree and sampler else "flat", tree and update)

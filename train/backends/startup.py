@@ -28,8 +28,11 @@ def require_training_stack(unsloth: bool = False) -> None:
         os.environ.setdefault("UNSLOTH_DISABLE_STATISTICS", "1")
         os.environ.setdefault("UNSLOTH_COMPILE_LOCATION", str(cache_folder() / "unsloth"))
         import_module("unsloth")  # it rewrites TRL's trainers, and so must come first
+    import torch
     from transformers.utils import logging
 
+    # On an H100, SDPA prefers cuDNN, which builds a plan for each new shape, and nearly every pass has one.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     logging.disable_progress_bar()
 
 
@@ -47,9 +50,10 @@ def choose_profile(name: str | Path | None) -> str:
 def pick_profile() -> tuple[str, str]:
     """Its name, and the reason."""
     require_extra("train", "A model")
-    from dispatchlab.lm.hardware import gpus
+    from dispatchlab.lm.hardware import check_driver, gpus
 
     if not (cards := gpus()):
+        check_driver()
         return "cpu", "no GPU was found"
     if cards[0].memory < _SMALL_GPU_BYTES and _processes() == 1 and not problem_with("unsloth"):
         return "colab", "the GPU is small and Unsloth is installed"
@@ -59,8 +63,10 @@ def pick_profile() -> tuple[str, str]:
 def check_backend(profile: Profile, curriculum: Curriculum) -> None:
     """Refuse what this machine or this install can't do."""
     require_extra("train", "A model")
-    from dispatchlab.lm.hardware import resolve_precision
+    from dispatchlab.lm.hardware import check_driver, resolve_precision
 
+    if not (profile.name or "").startswith("cpu"):
+        check_driver()
     if profile.sampler == "vllm":
         _check_vllm(profile, curriculum)
     if profile.backend == "unsloth":

@@ -4,7 +4,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from dispatchlab.lm.unsloth_loading import UnslothLoader, reserve_pad_token
+from dispatchlab.lm.hardware import lacks_flash_attention
+from dispatchlab.lm.unsloth_loading import (
+    UnslothLoader,
+    repeat_shared_heads,
+    reserve_pad_token,
+    takes_a_cache,
+)
 from dispatchlab.train.backends.plain import Backend, Methods
 from dispatchlab.train.trl_adapter.trainer import RowTrainer
 
@@ -15,6 +21,8 @@ class UnslothBackend(Backend):
     def prepare(self) -> None:
         super().prepare()
         reserve_pad_token(self.base)
+        if lacks_flash_attention():
+            repeat_shared_heads()
 
     def load(self, adapter: Path | None) -> Any:
         return self.load_for_training(adapter, seed=0)
@@ -23,4 +31,4 @@ class UnslothBackend(Backend):
         return UnslothLoader(self.base, self.profile, self.lora).load(adapter, seed)
 
     def methods(self, model: Any, say: Callable[[str], None]) -> Methods:
-        return Methods("generate", tree_update=False)
+        return Methods("caching_generate" if takes_a_cache(model) else "generate", tree_update=False)

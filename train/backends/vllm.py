@@ -24,7 +24,7 @@ class VllmBackend(Backend):
 
     def prepare(self) -> None:
         super().prepare()
-        use_lasting_vllm()
+        use_lasting_vllm(self.most_rollouts, self.base.loads_text_part_alone)
 
     def training_policy(
         self, trainer: Any, calibration: Calibration, sampler: SamplerKind, seeds: Sequence[str]

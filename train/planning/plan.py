@@ -6,7 +6,7 @@ from hashlib import sha256
 from itertools import pairwise, takewhile
 from pathlib import Path
 
-from dispatchlab.adapters import ADAPTER_FILES
+from dispatchlab.adapters import ADAPTER_FILES, model_digest
 from dispatchlab.config import Curriculum, Profile
 from dispatchlab.errors import InputError
 from dispatchlab.runs import BEST, RunFolder, find_weights
@@ -89,6 +89,7 @@ def plan_run(request: Request) -> RunPlan:
         stage=BASE,
         curriculum=curriculum,
         profile=recipe.profile,
+        model_digest=model_digest(recipe.profile.model),
         tasks=supply.tasks and supply.tasks.fingerprint,
         eval_tasks=supply.eval_tasks and supply.eval_tasks.fingerprint,
         transcripts=teacher.fingerprint if isinstance(teacher, FileTeacher) else None,

@@ -12,7 +12,7 @@ from dispatchlab.envs.formats import Split
 from dispatchlab.envs.task_files import load_tasks
 from dispatchlab.errors import InputError
 from dispatchlab.stage import WARM_START, Stage
-from dispatchlab.stage_config import TaskFile
+from dispatchlab.stage_config import TaskFile, prompt_of
 from dispatchlab.train.planning.task_cache import cached_task
 
 _HELD_OUT_SHARE = 0.2
@@ -38,7 +38,7 @@ class TaskSupply:
         self, curriculum: Curriculum, profile: Profile, tasks: str | None, eval_tasks: str | None
     ) -> None:
         self._curriculum, self._profile = curriculum, profile
-        self._prompt = Prompt(style=profile.prompt, system=curriculum.system_prompt)
+        self._prompt = prompt_of(curriculum, profile)
         self.tasks = self._load(tasks, "train")
         self.eval_tasks = self._load(eval_tasks, "test")
         self._train, self._val = self._split()

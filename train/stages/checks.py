@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from dispatchlab.errors import InputError
-from dispatchlab.lm.loading import adapter_config
+from dispatchlab.lm.adapter_loading import with_adapter
+from dispatchlab.lm.loading import PretrainedModel, adapter_config
 from dispatchlab.lm.lora import check_lora
 from dispatchlab.runs import check_checkpoint
 from dispatchlab.stage import WARM_START
@@ -12,13 +13,13 @@ from dispatchlab.train.planning.plan import RunPlan, StagePlan
 from dispatchlab.train.trl_adapter.arguments import check_trainer_arguments
 
 
-def check_plan(plan: RunPlan) -> None:
+def check_plan(plan: RunPlan, model: PretrainedModel) -> None:
     """Find damage and mismatches now, and not after earlier stages have trained or later ones have moved."""
     base = plan.stages[0].config
     for stage in (WARM_START, *plan.curriculum.phases):
         check_trainer_arguments(base.model_copy(update={"stage": stage}))
     if plan.curriculum.lora:
-        check_lora(base.lora, plan.profile.model)
+        check_lora(base.lora, model.skeleton())
     pending = [each.stage.name for each in plan.pending]
     for each in plan.pending:
         if each.steps_done and (checkpoint := plan.run.stage(each.stage).last_checkpoint()):
@@ -28,6 +29,7 @@ def check_plan(plan: RunPlan) -> None:
             adapter_config(each.start_adapter)
         if each.adapter_to_import:
             _check_import(each.adapter_to_import, each, plan)
+            with_adapter(model.skeleton(), each.adapter_to_import)
 
 
 def _check_import(path: Path, stage: StagePlan, plan: RunPlan) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
+from datetime import timedelta
 from statistics import fmean
 from time import monotonic
 
@@ -33,6 +34,8 @@ from dispatchlab.train.trl_adapter.arguments import episodes_a_step, phase_argum
 from dispatchlab.train.trl_adapter.tree_trainer import tree_obstacle
 
 _MEASURED_TASKS = 24
+_SECONDS_TO_WAIT = 7200
+"""Processes wait for the slowest one's sampling or val. NCCL by itself would give up after ten minutes."""
 
 
 class CurriculumRun:
@@ -40,14 +43,14 @@ class CurriculumRun:
 
     def __init__(self, plan: RunPlan) -> None:
         self._plan = plan
-        self._state = PartialState(cpu=not has_gpu())
+        self._state = PartialState(cpu=not has_gpu(), timeout=_longest_wait(plan))
         self._display = Display(quiet=not self._state.is_main_process)
         self._wandb = WandbLog(plan.trial, self._display.say)
         self._clock = RunClock(plan.pending, last_val_seconds(plan))
         if not plan.pending:
             return
-        self._base = PretrainedModel.open(plan.profile.model)
-        check_plan(plan)
+        self._base = PretrainedModel.open(plan.profile.model, plan.profile.thinking)
+        check_plan(plan, self._base)
         # A teacher of the user's choice may write longer replies than the environment's own.
         self._examples = plan.teacher.sample() if plan.curriculum.warmstart.teacher else []
         self._calibrations: dict[Hashable, Calibration] = {}
@@ -57,8 +60,9 @@ class CurriculumRun:
             each.calibration.budget for each in self._materials.values() if isinstance(each, PhaseTasks)
         ]
         longest = max((each.episode for each in budgets), default=0)
+        most = max((episodes_a_step(each.config) for each in plan.pending if each.stage.is_phase), default=0)
         self._backend = backend_class(plan.profile)(
-            self._base, plan.profile, plan.stages[0].config.lora, longest
+            self._base, plan.profile, plan.stages[0].config.lora, longest, most // self._state.num_processes
         )
         self._backend.prepare()
 
@@ -69,6 +73,8 @@ class CurriculumRun:
         if not plan.pending:
             say(f"{plan.run.path} already holds all that was asked for. Use --restart to begin again.")
             return
+        for note in self._base.notes:
+            say(note)
         say(
             f"Training {plan.profile.model} {describe_backend(plan.profile)} on the curriculum "
             f"{plan.curriculum.name}, in {plan.run.path}"
@@ -201,3 +207,9 @@ class CurriculumRun:
         tokens = episodes * fmean(len(each.ids) for each in examples)
         written = episodes * fmean(sum(each.written) for each in examples)
         return f"{episodes:,} episodes, about {tokens:,.0f} tokens, {written:,.0f} of them in replies"
+
+
+def _longest_wait(plan: RunPlan) -> timedelta:
+    """The processes' group is made before any trainer, whose `ddp_timeout` would come too late."""
+    given = [each.config.trainer.get("ddp_timeout") for each in plan.stages]
+    return timedelta(seconds=max((each for each in given if isinstance(each, int)), default=_SECONDS_TO_WAIT))

@@ -15,6 +15,7 @@ from dispatchlab.adapters import copy_adapter, record_prompt
 from dispatchlab.errors import TrainingError
 from dispatchlab.files import write_jsonl, write_text
 from dispatchlab.lm.calibration import Calibration
+from dispatchlab.lm.end_token import untrained_end_warning
 from dispatchlab.runs import BestCheckpoint, RunFolder, StageFolder, ValScore
 from dispatchlab.stage import BASE, WARM_START
 from dispatchlab.train.backends.memory import Work, explaining_memory
@@ -75,6 +76,8 @@ class StageRun:
         assert material is not None
         with explaining_memory(Work.LOADING, config.profile):
             model = backend.load_for_training(self.plan.start_adapter, config.curriculum.seed)
+            if self.plan.start_adapter is None and (warning := untrained_end_warning(backend.base, model)):
+                self.display.say(warning)
             with mends.keeping_adapter_precision(model):
                 # This installs our attention, which quickens a warm start too.
                 methods = backend.methods(model, self.display.say)

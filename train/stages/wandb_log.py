@@ -5,9 +5,8 @@ from collections.abc import Callable, Mapping
 from secrets import token_hex
 from typing import Any
 
-import wandb
-
 from dispatchlab.envs import Transcript
+from dispatchlab.extras import installed_version
 from dispatchlab.files import read_text, write_text
 from dispatchlab.runs import StageFolder, ValScore
 from dispatchlab.stage_config import StageConfig
@@ -43,6 +42,8 @@ class WandbLog:
         """The stage's val results. In a trial, the last stage's are the run's summary."""
         if self._run is None:
             return
+        import wandb
+
         samples = [
             [label, each.task_id, each.facts.outcome.score, " ".join(each.facts.faults), _as_text(each)]
             for label, result in results.items()
@@ -62,11 +63,13 @@ class WandbLog:
 
     def _start(self, folder: StageFolder, config: StageConfig) -> Any:
         mode = os.environ.get("WANDB_MODE", "online")
+        if mode == "disabled" or not installed_version("wandb"):
+            return self._go_without(config, "it is disabled, or not installed")
+        import wandb
+
         try:
-            if mode == "disabled" or (mode != "offline" and not wandb.login(prompt=False, verify=False)):
-                if "report_to" in config.trainer:
-                    self._say("Going on without Weights & Biases: it is disabled, or you are not logged in.")
-                return None
+            if mode != "offline" and not wandb.login(prompt=False, verify=False):
+                return self._go_without(config, "you are not logged in")
             identity: dict[str, Any] = {}  # a trial's comes from its agent
             if not self._trial:
                 identity = {
@@ -88,6 +91,10 @@ class WandbLog:
             return None
         run.define_metric("*", step_metric="train/global_step")
         return run
+
+    def _go_without(self, config: StageConfig, reason: str) -> None:
+        if "report_to" in config.trainer:
+            self._say(f"Going on without Weights & Biases: {reason}.")
 
 
 def _as_text(transcript: Transcript) -> str:

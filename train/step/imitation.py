@@ -44,6 +44,7 @@ class Imitation:
         if situation.menu:
             tokens.add_option(replies[0], list(map(self.chat.reply, situation.menu)))
         else:
+            tokens.add_context(self.chat.empty_thought)
             tokens.add_reply(replies[0])
         return _with_demonstration(group, tokens, {shared_length(replies[0], each) for each in replies})
 

@@ -9,12 +9,10 @@ from typing import Any
 
 import torch
 import trl.trainer.utils
-from peft import set_peft_model_state_dict
 from safetensors import SafetensorError
-from safetensors.torch import load_file
 
-from dispatchlab.adapters import ADAPTER_FILES
 from dispatchlab.errors import TrainingError
+from dispatchlab.lm.adapter_loading import load_adapter_weights
 from dispatchlab.lm.hardware import has_gpu
 from dispatchlab.train.trl_adapter.logprobs import TorchLogProbs
 
@@ -51,7 +49,7 @@ def resume(trainer: Any, checkpoint: Path | None) -> None:
     """Train, from `checkpoint` if there is one."""
     if checkpoint is not None:
         # With beta above 0, transformers restores only the `ref` subfolder and loses the trained weights.
-        set_peft_model_state_dict(trainer.model, load_file(checkpoint / ADAPTER_FILES[1]))
+        load_adapter_weights(trainer.model, checkpoint)
     if trainer.accelerator.scaler is None:  # the checkpoint may come from a run in fp16
         trainer._load_scaler = lambda _: None
     _explain_failed_saves(trainer)

@@ -3,6 +3,7 @@
 import os
 import platform
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from typer import Exit
 
@@ -10,6 +11,8 @@ from dispatchlab.cli.options import CurriculumName, ModelName, Overrides, Profil
 from dispatchlab.config import Curriculum, Profile
 from dispatchlab.errors import InputError
 from dispatchlab.extras import installed_version, problem_with, requirements
+from dispatchlab.stage import BASE
+from dispatchlab.stage_config import StageConfig
 from dispatchlab.terminal import printable
 from dispatchlab.train.backends.startup import (
     check_backend,
@@ -19,6 +22,9 @@ from dispatchlab.train.backends.startup import (
 )
 from dispatchlab.train.planning.recipe import Recipe
 from dispatchlab.train.planning.request import Request, as_overrides
+
+if TYPE_CHECKING:
+    from dispatchlab.lm.loading import PretrainedModel
 
 _EXTRAS = ("train", "bitsandbytes", "unsloth", "vllm")
 _USABLE_SHARE = 0.9
@@ -30,7 +36,7 @@ def doctor(
     model: ModelName = None,
     overrides: Overrides = None,
 ) -> None:
-    """Show the hardware, the versions, the profile and its memory. Exits 1 if something has to change."""
+    """Show the hardware, the versions, and a run's memory and time. Exits 1 if something has to change."""
     settings = as_overrides(overrides, model=model)
     recipe = Recipe.load(Request(curriculum, choose_profile(profile or "cpu"), settings))
     for topic, line in (*machine(), *versions()):
@@ -44,7 +50,7 @@ def doctor(
             )
         _say("profile", profile)
         check_backend(recipe.profile, recipe.curriculum)
-        change = _check_memory(recipe.curriculum, recipe.profile)
+        change = _check_model(recipe.curriculum, recipe.profile)
     except InputError as error:
         change = str(error)
     _say("to change", change or "nothing")
@@ -70,15 +76,51 @@ def versions() -> Iterator[tuple[str, str]]:
         yield f"[{extra}]", problem_with(extra) or found
 
 
-def _check_memory(curriculum: Curriculum, profile: Profile) -> str | None:
+def _check_model(curriculum: Curriculum, profile: Profile) -> str | None:
     require_training_stack()
-    from dispatchlab.lm.hardware import device_memory
-    from dispatchlab.train.backends.footprint import Footprint
-    from dispatchlab.train.backends.memory import as_flag
+    from dispatchlab.lm.loading import PretrainedModel
+    from dispatchlab.lm.lora import check_lora
     from dispatchlab.train.backends.plain import describe_backend
 
     _say("model", f"{profile.model} {describe_backend(profile)}")
-    footprint, memory = Footprint.of(curriculum, profile), device_memory()
+    base = PretrainedModel.open(profile.model, profile.thinking)
+    for note in base.notes:
+        _say("note", note)
+    if curriculum.lora:
+        check_lora(StageConfig(stage=BASE, curriculum=curriculum, profile=profile).lora, base.skeleton())
+    if change := _check_memory(curriculum, profile, base):
+        return change
+    _show_time(curriculum, profile, base)
+    return None
+
+
+def _show_time(curriculum: Curriculum, profile: Profile, base: "PretrainedModel") -> None:
+    from dispatchlab.lm.hardware import denormals_as_zero
+    from dispatchlab.train.backends.duration import Duration
+    from dispatchlab.train.backends.pass_times import PassTimes
+
+    rollouts = profile.tasks_per_step * max(each.group_size for each in curriculum.phases.values())
+    with denormals_as_zero():
+        times = PassTimes.measure(base, profile, min(rollouts, profile.rollout_batch or rollouts))
+    other_kernels = (
+        profile.backend == "unsloth" or profile.load_in_4bit or profile.sampler not in ("tree", "flat")
+    )
+    _say(
+        "speed",
+        f"{1000 * times.sampling_pass:.0f} ms a sampling pass; "
+        f"{1 / times.token_read:,.0f} tokens a second read and {1 / times.token_trained:,.0f} trained"
+        + (", with the plain back end's kernels and not this profile's" if other_kernels else ""),
+    )
+    thoughts = ", and more for each thought" if profile.thinking else ""
+    _say("time", f"{Duration.of(curriculum, profile, base, times)}{thoughts}")
+
+
+def _check_memory(curriculum: Curriculum, profile: Profile, base: "PretrainedModel") -> str | None:
+    from dispatchlab.lm.hardware import device_memory
+    from dispatchlab.train.backends.footprint import Footprint
+    from dispatchlab.train.backends.memory import as_flag
+
+    footprint, memory = Footprint.of(curriculum, profile, base), device_memory()
     work, need = footprint.peak(profile, memory)
     _say(
         "memory",

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
+from dispatchlab.adapters import find_base_model
 from dispatchlab.chat_server import is_address
 from dispatchlab.cli.output import note
 from dispatchlab.envs import Environment, Policy, Problem, Prompt
@@ -22,6 +24,8 @@ class ModelSettings:
     timeout: float
     prompt: PromptStyle | None = None
     """In place of the style that suits each policy."""
+    thinking: bool | None = None
+    """In place of what a local model was trained with."""
 
     @property
     def batch_size(self) -> int:
@@ -95,14 +99,18 @@ def _model_player(name: str, weights: str, problems: Sequence[Problem], settings
     if folder and holds_adapter_alone(folder):
         weights = str(folder)
     adapter = adapter_config(weights)
-    base = PretrainedModel.open(adapter.base_model_name_or_path if adapter else weights)
     trained_on = trained_prompt(folder) if folder else None
-    problems = _with_prompt(problems, _choose_prompt(name, trained_on, settings.prompt))
+    thinking = bool(trained_on and trained_on.thinking) if settings.thinking is None else settings.thinking
+    base = PretrainedModel.open(
+        find_base_model(adapter.base_model_name_or_path, Path(weights)) if adapter else weights, thinking
+    )
+    prompt = _choose_prompt(name, trained_on, settings.prompt).model_copy(update={"thinking": thinking})
+    problems = _with_prompt(problems, prompt)
     if trained_on is None and settings.prompt is None:
         longest = max(len(chat.ids) for problem in problems for chat in example_tokens(problem, base))
         if longest > base.context:
             note(f"{name} gets the terse prompt instead: its context is only {base.context} tokens.")
-            problems = _with_prompt(problems, Prompt(style="terse"))
+            problems = _with_prompt(problems, prompt.model_copy(update={"style": "terse"}))
     calibration = calibrate(problems, base, settings.max_reply_tokens)
     if trained_on or settings.max_reply_tokens is not None:
         # Its teacher may have taken more replies than the environment's does.

@@ -9,6 +9,7 @@ from dispatchlab.cli.options import Overrides
 from dispatchlab.cli.output import note
 from dispatchlab.config import load_curriculum
 from dispatchlab.errors import InputError
+from dispatchlab.extras import require_wandb
 from dispatchlab.files import write_text
 from dispatchlab.report.reading import RunRecord
 from dispatchlab.runs import RunFolder
@@ -72,6 +73,7 @@ def dashboard(
     """Save a Weights & Biases workspace with the rewards, penalties and val scores."""
     recipe = load_curriculum(curriculum or "shipment", overrides or ())
     require_training_stack()
+    require_wandb("The dashboard")
     from dispatchlab.integrations.dashboard import build_workspace, save_workspace
 
     if not dry_run:

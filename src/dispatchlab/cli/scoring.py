@@ -85,6 +85,9 @@ def evaluate_policies(
     named: options.Named = False,
     mode: options.Mode = None,
     prompt: options.Style = None,
+    thinking: Annotated[
+        bool | None, Option(help="Whether a local model may think. By default, only if trained to.")
+    ] = None,
     max_reply_tokens: options.ReplyTokens = None,
     base_url: options.BaseUrl = None,
     judge_model: options.JudgeModel = None,
@@ -104,7 +107,7 @@ def evaluate_policies(
 ) -> None:
     """Play unseen tasks and score them. A model plays greedily. Exits 1 if a request failed."""
     environment = options.open_environment(env, rules, seeds)
-    settings = ModelSettings(max_reply_tokens, base_url, concurrency, retries, timeout, prompt)
+    settings = ModelSettings(max_reply_tokens, base_url, concurrency, retries, timeout, prompt, thinking)
     paid = options.rewards_with_judge(judge_model, judge_url, retries, timeout)
     mode, policies = environment.resolve_mode(mode), list(dict.fromkeys(policies))
     for name in policies:

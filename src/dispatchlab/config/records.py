@@ -254,6 +254,8 @@ class Profile(Record):
     name: str | None = None
     model: str = Field(min_length=1)
     prompt: PromptStyle = "terse"
+    thinking: bool = False
+    """The model may think before each reply, and the token budgets and rewards allow for that."""
     backend: Literal["transformers", "unsloth"] = "transformers"
     load_in_4bit: bool = False
     precision: Precision = "auto"

@@ -10,7 +10,7 @@ from huggingface_hub.utils import validate_repo_id
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from dispatchlab.adapters import ADAPTER_FILES, record_prompt
+from dispatchlab.adapters import ADAPTER_FILES, find_base_model, record_prompt
 from dispatchlab.errors import InputError
 from dispatchlab.files import write_bytes
 from dispatchlab.integrations.model_card import model_card
@@ -40,7 +40,10 @@ def export_model(
             if adapter_only:
                 _save_adapter(adapter, DTYPES[precision], draft)
             else:
-                _save_merged(PretrainedModel.open(config.profile.model), adapter, DTYPES[precision], draft)
+                name = find_base_model(config.profile.model, adapter)
+                _save_merged(
+                    PretrainedModel.open(name, config.prompt.thinking), adapter, DTYPES[precision], draft
+                )
         except SafetensorError as error:
             raise InputError(f"{output}: can't be written. Is the disk full? ({error})") from error
         (draft / "README.md").write_text(card, encoding="utf-8")

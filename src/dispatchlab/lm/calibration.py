@@ -14,6 +14,8 @@ from dispatchlab.lm.tree.drafting import Drafter
 
 _REPLY_HEADROOM = 2.0
 _EPISODE_HEADROOM = 1.25
+_THOUGHT_TOKENS = 1024
+"""With thinking on, each reply has this many more."""
 _MOST_REFERENCES = 100
 
 
@@ -51,7 +53,7 @@ def calibrate(
 
     `more_examples` are another teacher's episodes, each after its name for a message.
     """
-    longest_reply = longest_episode = 0
+    longest_reply = longest_episode = most_replies = 0
     references: list[Tokens] = []
     examples = ((f"task {each.task.id}", chat) for each in problems for chat in _example(each))
     for name, messages in chain(more_examples, examples):
@@ -67,8 +69,13 @@ def calibrate(
                     f"{name} is too long: it needs {needed} tokens {what}, but {limit_name} is {limit}"
                 )
         longest_reply, longest_episode = max(longest_reply, reply), max(longest_episode, len(tokens.ids))
+        most_replies = max(most_replies, len(tokens.reply_starts))
         if len(references) < _MOST_REFERENCES:
             references.append(tokens)
-    reply = max_reply or round(_REPLY_HEADROOM * longest_reply)
-    episode = max_episode or max(round(_EPISODE_HEADROOM * longest_episode), longest_episode + reply)
-    return Calibration(TokenBudget(reply, min(episode, base.context)), Drafter(references))
+    reply = max_reply or round(_REPLY_HEADROOM * longest_reply) + (
+        _THOUGHT_TOKENS if base.chat.thinking else 0
+    )
+    episode = max(round(_EPISODE_HEADROOM * longest_episode), longest_episode + reply)
+    if base.chat.thinking:  # every thought stays in the context
+        episode += (reply - longest_reply) * (most_replies - 1)
+    return Calibration(TokenBudget(reply, min(max_episode or episode, base.context)), Drafter(references))

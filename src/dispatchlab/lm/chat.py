@@ -2,18 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from transformers import PreTrainedTokenizerBase
 
 from dispatchlab.envs import Message
+from dispatchlab.envs.thoughts import mark_open_thought
+from dispatchlab.lm.chat_template import ServedTemplate, closing_mark, render
 from dispatchlab.lm.masking import Allowed, allowed_next
 
-_PLAIN_TEMPLATE = (
-    "{{ bos_token or '' }}{% for message in messages %}{{ message.role }}:\n{{ message.content }}"
-    "{{ eos_token if message.role == 'assistant' else '' }}{{ '\n' }}{% endfor %}"
-    "{% if add_generation_prompt %}{{ 'assistant:\n' }}{% endif %}"
-)
 _MARK = "REPLY-GOES-HERE"
 
 
@@ -73,56 +69,70 @@ class Tokens:
 
 
 class ChatFormat:
-    def __init__(self, tokenizer: PreTrainedTokenizerBase, eos_ids: Iterable[int] = ()) -> None:
-        self.tokenizer = tokenizer
-        self.template = tokenizer.chat_template or _PLAIN_TEMPLATE
+    def __init__(
+        self, tokenizer: PreTrainedTokenizerBase, eos_ids: Iterable[int] = (), thinking: bool = False
+    ) -> None:
+        self.tokenizer, self.thinking = tokenizer, thinking
         declared = [token for token in (tokenizer.eos_token_id, *eos_ids) if token is not None]
-        special = {token for token, added in tokenizer.added_tokens_decoder.items() if added.special}
-        closing = self._encode(self._after_reply([], generation_prompt=False))
-        self.end_of_turn: int = next(
-            token for token in (*closing, *declared) if token in {*special, *declared}
-        )
+        self._served = ServedTemplate.of(tokenizer, declared, thinking)
+        self.template, self.can_think = self._served.text, self._served.can_think
+        self.end_of_turn = self._served.end_of_turn
         self.stop_ids = frozenset({self.end_of_turn, *declared})
+        self.empty_thought = self._encode(self._served.empty_thought)
+        self._prompt_end = self._encode(self._served.after_user)
+        self._opened_thought = mark_open_thought(self._served.after_user, "")
 
     def before_reply(self, so_far: Sequence[int], messages: Sequence[Message]) -> list[int]:
         """The ids between those so far and the next reply: the opening, or else the newest observation."""
-        if not so_far:
-            return self._encode(self._render(messages, generation_prompt=True))
-        ids = self._encode(self._after_reply([messages[-1]], generation_prompt=True))
-        if self.end_of_turn not in ids[:2]:  # at most a space stands between a reply and its closing token
-            return ids
-        return ids[ids.index(self.end_of_turn) + (so_far[-1] == self.end_of_turn) :]
+        return self._before(so_far, messages, "")
+
+    def before_answer(self, so_far: Sequence[int], messages: Sequence[Message]) -> list[int]:
+        """The same for a reply with no thought in it, such as a scripted teacher's or a menu's.
+
+        With thinking on, an empty thought is given and not trained, or the model would unlearn thinking.
+        """
+        if not self.empty_thought:
+            return self.before_reply(so_far, messages)
+        return self._before(so_far, messages, self._served.empty_thought)
 
     def reply(self, text: str) -> list[int]:
-        return [*self._encode(text), self.end_of_turn]
+        """Encoded where it will stand, since some tokenizers put a space before a text of its own."""
+        if self._opened_thought and text.startswith(self._opened_thought):
+            text = text.removeprefix(self._opened_thought).lstrip("\n")
+        text, start = self._served.reply_lead + text, len(self._prompt_end)
+        ids = self._encode(self._served.after_user + text)
+        return [*(ids[start:] if ids[:start] == self._prompt_end else self._encode(text)), self.end_of_turn]
 
     def text(self, reply: Sequence[int]) -> str:
         ids = [token for token in reply if token not in self.stop_ids]
-        return str(self.tokenizer.decode(ids, clean_up_tokenization_spaces=False))
+        text = str(self.tokenizer.decode(ids, clean_up_tokenization_spaces=False))
+        return text.removeprefix(self._served.reply_lead)
 
     def episode(self, messages: Sequence[Message]) -> Tokens:
         """The tokens of an episode in which a model had written these replies."""
         tokens = Tokens()
         for position, message in enumerate(messages):
             if message["role"] == "assistant":
-                tokens.add_context(self.before_reply(tokens.ids, messages[:position]))
+                has_thought = self.thinking and closing_mark(message["content"])
+                before = self.before_reply if has_thought else self.before_answer
+                tokens.add_context(before(tokens.ids, messages[:position]))
                 tokens.add_reply(self.reply(message["content"]))
         return tokens
 
-    def _after_reply(self, following: list[Message], generation_prompt: bool) -> str:
-        # A stand-in history, because a template may rewrite the real one, for instance to drop past thinking.
-        history = [Message(role="user", content="?"), Message(role="assistant", content=_MARK)]
-        return self._render([*history, *following], generation_prompt).partition(_MARK)[2]
+    def every_mark(self) -> set[int]:
+        """The ids of a short episode, which hold all that the template itself writes."""
+        turn = [Message(role="user", content="?"), Message(role="assistant", content="?")]
+        return set(self.episode([Message(role="system", content="?"), *turn, *turn]).ids)
 
-    def _render(self, messages: Sequence[Message], generation_prompt: bool) -> str:
-        conversation: Any = list(messages)
-        text = self.tokenizer.apply_chat_template(
-            conversation,
-            chat_template=None if self.tokenizer.chat_template else _PLAIN_TEMPLATE,
-            add_generation_prompt=generation_prompt,
-            tokenize=False,
-        )
-        return str(text)
+    def _before(self, so_far: Sequence[int], messages: Sequence[Message], ending: str) -> list[int]:
+        if not so_far:
+            return self._encode(render(self.tokenizer, self.template, messages, True) + ending)
+        # A stand-in history, because a template may rewrite the real one, for instance to drop past thinking.
+        history = [Message(role="user", content="?"), Message(role="assistant", content=_MARK), messages[-1]]
+        ids = self._encode(render(self.tokenizer, self.template, history, True).partition(_MARK)[2] + ending)
+        if self.end_of_turn not in ids[:2]:  # a tokenizer may put a space first
+            return ids
+        return ids[ids.index(self.end_of_turn) + (so_far[-1] == self.end_of_turn) :]
 
     def _encode(self, text: str) -> list[int]:
         return list(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))

@@ -1,5 +1,7 @@
 """What this machine computes well in."""
 
+import os
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -11,6 +13,7 @@ from dispatchlab.config import Precision
 from dispatchlab.errors import InputError
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_DRIVER_FOR_CUDA_12, _DRIVER_FOR_CUDA_13 = 525, 580
 
 
 class Gpu(NamedTuple):
@@ -29,6 +32,44 @@ def device_memory() -> int:
 
 def has_gpu() -> bool:
     return torch.cuda.is_available()
+
+
+def lacks_flash_attention() -> bool:
+    """As a T4 or V100 does."""
+    return torch.cuda.is_available() and torch.cuda.get_device_capability() < (8, 0)
+
+
+def falls_to_math_kernel(value: torch.Tensor) -> bool:
+    """Whether SDPA would take its quadratic kernel for shared heads, which only flash attention reads."""
+    return value.is_cuda and (value.dtype == torch.float32 or lacks_flash_attention())
+
+
+def check_driver() -> None:
+    """Refuse to fall back to the CPU where the driver sees a card and torch doesn't."""
+    meant = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or os.environ.get("ACCELERATE_USE_CPU")
+    if meant or has_gpu():
+        return
+    query = ["nvidia-smi", "--query-gpu=driver_version,name", "--format=csv,noheader"]
+    try:
+        listing = subprocess.run(query, capture_output=True, text=True, check=True, timeout=30).stdout
+        driver, card = listing.partition("\n")[0].split(", ", 1)
+        series = int(driver.partition(".")[0])
+    except (OSError, ValueError, subprocess.SubprocessError):  # no driver, or no card
+        return
+    raise InputError(
+        f"nvidia-smi sees the GPU {card} with driver {driver}, but torch {torch.__version__} can't use it. "
+        f'{_driver_advice(series)} To train on the CPU, use --profile cpu or set CUDA_VISIBLE_DEVICES="".'
+    )
+
+
+def _driver_advice(series: int) -> str:
+    if series < _DRIVER_FOR_CUDA_12:
+        return f"Update the driver to {_DRIVER_FOR_CUDA_13} or later."
+    build = "cu130" if series >= _DRIVER_FOR_CUDA_13 else "cu126"
+    if torch.version.cuda and torch.version.cuda.partition(".")[0] <= build[2:4]:
+        return "The build suits the driver, so check CUDA_VISIBLE_DEVICES and your access to the card."
+    release, index = torch.__version__.partition("+")[0], f"https://download.pytorch.org/whl/{build}"
+    return f"This driver needs `pip install --force-reinstall torch=={release} --index-url {index}`."
 
 
 def resolve_precision(precision: Precision) -> Precision:

@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from peft import LoraConfig, get_peft_model
 from pydantic import Field, PositiveFloat, PositiveInt
-from transformers import AutoConfig, AutoModelForCausalLM
 
 from dispatchlab.errors import InputError, unknown
 from dispatchlab.files import Record, validate
@@ -47,13 +46,39 @@ def new_adapter_config(lora: Mapping[str, Any]) -> LoraConfig:
 
 def with_new_adapter(model: Any, lora: Mapping[str, Any], seed: int) -> Any:
     torch.manual_seed(seed)
-    model = get_peft_model(model, new_adapter_config(lora))
+    model = get_peft_model(model, new_adapter_config(_for_language_alone(lora, model)))
     quicken_linear_layers(model)
     return model
 
 
-def check_lora(lora: Mapping[str, Any], model_name: str) -> None:
-    """Refuse what PEFT would refuse, or ignore, without loading any weights."""
+def language_layers(model: Any) -> dict[str, torch.nn.Linear]:
+    """The linear layers that text runs through, less the head."""
+    head, within = model.get_output_embeddings(), _language_model(model)
+    return {
+        name: each
+        for name, each in model.named_modules()
+        if isinstance(each, torch.nn.Linear) and each is not head and name.startswith(within)
+    }
+
+
+def _language_model(model: Any) -> str:
+    """How its layers' names begin, where the model also has parts for images or sound."""
+    if model.config.get_text_config() is model.config:
+        return ""
+    return next(f"{name}." for name, each in model.named_modules() if each is model.get_decoder())
+
+
+def _for_language_alone(lora: Mapping[str, Any], model: Any) -> Mapping[str, Any]:
+    """The other parts would get no gradient, and several processes would wait for one."""
+    if not (within := _language_model(model)):
+        return lora
+    given = lora.get("exclude_modules") or []
+    patterns = [given] if isinstance(given, str) else [rf"(.*\.)?{re.escape(each)}" for each in given]
+    return {**lora, "exclude_modules": "|".join([f"(?!{re.escape(within)}).*", *patterns])}
+
+
+def check_lora(lora: Mapping[str, Any], model: Any) -> None:
+    """Refuse what PEFT would refuse, or ignore. `model` needs no weights, and is used up."""
     known = [each.name for each in fields(LoraConfig)]
     for key, value in lora.items():
         if key not in known:
@@ -69,23 +94,19 @@ def check_lora(lora: Mapping[str, Any], model_name: str) -> None:
         raise InputError("lora.init_lora_weights: orthogonal needs even ranks")
     if choices.layers_to_transform is not None and isinstance(choices.target_modules, str):
         raise InputError("lora.layers_to_transform: needs a list of target_modules, such as [q_proj, v_proj]")
-    _check_layers(choices, model_name)
+    _check_layers(choices, model)
 
 
-def _check_layers(choices: _Choices, model_name: str) -> None:
-    with torch.device("meta"):
-        model = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(model_name))
-    head = model.get_output_embeddings()
-    linear = [
-        name for name, each in model.named_modules() if isinstance(each, torch.nn.Linear) and each is not head
-    ]
+def _check_layers(choices: _Choices, model: Any) -> None:
+    linear = language_layers(model)
     endings = dict.fromkeys(name.rpartition(".")[2] for name in linear)
     # PEFT is content if any one of a list matches.
     for target in choices.target_modules if isinstance(choices.target_modules, list) else ():
         if not any(f".{name}".endswith(f".{target}") for name in linear):
             raise InputError(f"lora.target_modules: {unknown('linear layer', target, endings)}")
     try:
-        config = new_adapter_config(choices.model_dump(exclude={"init_lora_weights", "use_dora"}))
+        lora = choices.model_dump(exclude={"init_lora_weights", "use_dora"})
+        config = new_adapter_config(_for_language_alone(lora, model))
         with torch.device("meta"), warnings.catch_warnings():
             warnings.filterwarnings("error", ".*(_pattern|exclude_modules)")  # of a name that matches nothing
             adapted: Any = get_peft_model(model, config)

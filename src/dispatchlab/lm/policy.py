@@ -12,11 +12,13 @@ from dispatchlab.lm.chat import ChatFormat, Tokens
 from dispatchlab.lm.choosing import Choice, choose
 from dispatchlab.lm.samplers.base import Request, Sampler
 from dispatchlab.lm.samplers.flat import FlatSampler
-from dispatchlab.lm.samplers.generate import GenerateSampler
+from dispatchlab.lm.samplers.generate import CachingGenerateSampler, GenerateSampler
+from dispatchlab.lm.tree.drafting import Drafter
 from dispatchlab.lm.tree.sampler import CompiledSampler, FixedSampler, TreeSampler
 
-SamplerKind = Literal["tree", "fixed", "compiled", "flat", "generate"]
+SamplerKind = Literal["tree", "fixed", "compiled", "flat", "generate", "caching_generate"]
 _ON_THE_TREE = {"tree": TreeSampler, "fixed": FixedSampler, "compiled": CompiledSampler}
+_IN_ROWS = {"flat": FlatSampler, "generate": GenerateSampler, "caching_generate": CachingGenerateSampler}
 _PROMPT_END_TOKENS = 32
 """Enough to hold the mark with which a chat template opens a thought."""
 
@@ -66,7 +68,7 @@ class ModelPolicy:
         choices = [
             Choice(
                 each.slot,
-                tuple(self._chat.before_reply((), each.prompt)),
+                tuple(self._chat.before_answer((), each.prompt)),
                 [self._chat.reply(option) for option in each.menu],
                 # Each decision has a prompt of its own, so a position alone would repeat its random number.
                 f"{self._seed(each)}/{each.task_id}/{each.replies_given}",
@@ -112,9 +114,18 @@ def model_policy(
     seeds: Sequence[str] = (),
 ) -> ModelPolicy:
     """Greedy unless given a temperature and a seed a slot. `tree` is for a model that `takes_tree`."""
-    sampler: Sampler
-    if kind in _ON_THE_TREE:
-        sampler = _ON_THE_TREE[kind](model, chat.stop_ids, temperature, calibration.drafter)
-    else:
-        sampler = (FlatSampler if kind == "flat" else GenerateSampler)(model, chat.stop_ids, temperature)
+    sampler = new_sampler(model, chat.stop_ids, kind, temperature, calibration.drafter)
     return ModelPolicy(sampler, chat, calibration.budget, seeds)
+
+
+def new_sampler(
+    model: Any,
+    stop_ids: frozenset[int],
+    kind: SamplerKind,
+    temperature: float,
+    drafter: Drafter | None = None,
+) -> Sampler:
+    if kind in _ON_THE_TREE:
+        return _ON_THE_TREE[kind](model, stop_ids, temperature, drafter or Drafter())
+    sampler: Sampler = _IN_ROWS[kind](model, stop_ids, temperature)
+    return sampler

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from transformers.cache_utils import DynamicLayer
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
+from dispatchlab.lm.hardware import falls_to_math_kernel
 from dispatchlab.lm.tree.blocked import attend_in_blocks, pays_to_block
 from dispatchlab.lm.tree.trie import TokenTree
 
@@ -91,6 +93,9 @@ def _attention(
     if pays_to_block(value) and _plainly_causal(module, query, key, attention_mask, kwargs):
         query, key = query.to(value.dtype), key.to(value.dtype)
         return attend_in_blocks(query, key, value, kwargs.get("scaling")).transpose(1, 2).contiguous(), None
+    if attention_mask is None and falls_to_math_kernel(value):  # with a mask, transformers repeats them
+        key, value = (each.repeat_interleave(query.shape[1] // each.shape[1], dim=1) for each in (key, value))
+        module = SimpleNamespace(is_causal=getattr(module, "is_causal", True))  # which shares no heads
     return sdpa_attention_forward(module, query, key, value, attention_mask, **kwargs)
 
 
@@ -133,7 +138,7 @@ class _Probe(TreePass):
 def _obstacle(model: Any) -> str | None:
     if any(type(layer) is not DynamicLayer for layer in DynamicCache(config=model.config).layers):
         return "it has sliding windows or recurrent layers"
-    rope = str(getattr(model.config, "rope_parameters", ""))
+    rope = str(getattr(model.config.get_text_config(), "rope_parameters", ""))
     if "dynamic" in rope or "longrope" in rope:
         return "its position encoding changes with the length of the batch"
     if not install_attention(model):
@@ -148,6 +153,6 @@ def _obstacle(model: Any) -> str | None:
         return "its attention has an unusual shape"
     return (
         None
-        if probe.layers_run == model.config.num_hidden_layers
+        if probe.layers_run == model.config.get_text_config().num_hidden_layers
         else "some of its layers don't see the tree"
     )
