@@ -44,17 +44,15 @@ class _Lora(lora.Linear):
 
 
 def is_plain(layer: nn.Module) -> bool:
-    """Whether `merged_weight` is all that it computes, beside its bias."""
+    """Whether its weight, its bias and `merge_adapter` are all that it computes with."""
     return type(layer) in (nn.Linear, _Head) or (type(layer) is _Lora and not layer.merged)
 
 
-def merged_weight(layer: Any) -> Tensor:
-    """With the share of any adapter that is switched on."""
-    weight_OI: Tensor = layer.weight
+def merge_adapter(layer: Any, weight_OI: Tensor) -> None:
+    """Add the share of any adapter that is switched on to a copy of the layer's weight."""
     for name in layer.active_adapters if type(layer) is _Lora and not layer.disable_adapters else ():
         down_RI, up_OR = (half[name].weight.to(weight_OI) for half in (layer.lora_A, layer.lora_B))
-        weight_OI = weight_OI.addmm(up_OR, down_RI, alpha=layer.scaling[name])
-    return weight_OI
+        weight_OI.addmm_(up_OR, down_RI, alpha=layer.scaling[name])
 
 
 def quicken_linear_layers(model: Any) -> None:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn.functional import rms_norm, silu
 
 from dispatchlab.lm.hardware import device_memory
-from dispatchlab.lm.linear import is_plain, merged_weight
+from dispatchlab.lm.linear import is_plain, merge_adapter
 
 _FAMILIES = ("llama", "mistral", "qwen2", "qwen3")
 _MOST_OF_THE_MEMORY = 1 / 8
@@ -73,6 +73,7 @@ class MergedDecoder:
     def __init__(self, model: Any, packed: bool = True, compiled: bool = False) -> None:
         decoder, config, first = model.get_decoder(), model.config, model.get_decoder().layers[0].self_attn
         self._embed, self._rotary = decoder.embed_tokens, decoder.rotary_emb
+        head = model.get_output_embeddings()
         self.heads = Heads(
             config.num_attention_heads, config.num_key_value_heads, first.head_dim, first.scaling
         )
@@ -83,7 +84,7 @@ class MergedDecoder:
         self._halves = _compiled_halves() if compiled else (_before_attention, _after_attention)
         with torch.autocast(model.device.type, enabled=False):
             self._layers = [self._merge(each, config) for each in decoder.layers]
-            self._head = self._fuse([model.get_output_embeddings()])
+            self._head = self._product(head.weight.detach(), head.bias)
             self._last_gains_H = _gains(decoder.norm)
 
     def logits(self, nodes: SamplingPass, kept_M: Tensor) -> Tensor:
@@ -121,9 +122,16 @@ class MergedDecoder:
 
     def _fuse(self, layers: Sequence[Any], norm: nn.Module | None = None) -> _Product:
         """One product for `layers`, which takes `_unit` rows where they read the output of `norm`."""
-        weight_OI = torch.cat(list(map(merged_weight, layers))) if layers[1:] else merged_weight(layers[0])
-        weight_OI = weight_OI.detach() if norm is None else weight_OI * _gains(norm)
+        weights = [each.weight for each in layers]
+        weight_OI = torch.cat(weights)  # the one copy, since new memory is most of a merge's time
+        for layer, part_OI in zip(layers, weight_OI.split(list(map(len, weights))), strict=True):
+            merge_adapter(layer, part_OI)
+        if norm is not None:
+            weight_OI *= _gains(norm)
         bias_O = None if layers[0].bias is None else torch.cat([each.bias for each in layers])
+        return self._product(weight_OI, bias_O)
+
+    def _product(self, weight_OI: Tensor, bias_O: Tensor | None) -> _Product:
         if not self._packed:
             return _Product(weight_OI.T, bias_O)
         # Or oneDNN lays the weights out anew for each product, which is most of a small one's time.
@@ -176,7 +184,8 @@ def can_merge(model: Any) -> bool:
     if model.config.model_type not in _FAMILIES or model.config.hidden_act != "silu":
         return False
     layers = (each for name, each in model.get_decoder().named_modules() if name.endswith("_proj"))
-    return all(map(is_plain, [*layers, model.get_output_embeddings()]))
+    head = model.get_output_embeddings()
+    return isinstance(head, nn.Linear) and all(map(is_plain, [*layers, head]))
 
 
 def merges(model: Any) -> bool:
