@@ -57,7 +57,8 @@ class Recipe:
             return self
         curriculum, profile = self.curriculum, self.profile
         if request.curriculum in shipped("curricula") and stored.curriculum.name == curriculum.name:
-            if (other := RENAMED.get(curriculum.name)) and stored.curriculum.phase1.critic == "idle":
+            first_phase = stored.curriculum.phases[Stage.phase(1)]
+            if (other := RENAMED.get(curriculum.name)) and first_phase.critic == "idle":
                 curriculum = load_curriculum(other)  # the phases that suit this run's warm start
             curriculum = change_curriculum(
                 _up_to(redone_from, stored.curriculum, curriculum), request.overrides
