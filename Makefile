@@ -3,7 +3,7 @@ BIN := .venv/bin
 LEAVE_OUT := $(shell nvidia-smi -L >/dev/null 2>&1 || echo '/^unsloth/d')
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: train test test-all test-backends test-verifiers gpu-check lint install
+.PHONY: train test test-all test-backends test-verifiers gpu-check serve-check lint install
 
 train: .venv/installed
 	$(BIN)/dispatchlab train $(ARGS)
@@ -27,6 +27,10 @@ test-verifiers: .venv-verifiers/installed
 
 gpu-check: .venv/installed
 	$(BIN)/python benchmarks/gpu_check.py $(ARGS)
+
+# Needs ollama, llama-server and llama.cpp's convert_hf_to_gguf.py on the path.
+serve-check: .venv/installed
+	$(BIN)/python benchmarks/served_export.py $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -59,7 +59,7 @@ def _written(sent: Mapping[str, Any]) -> Any:
     return {"name": call.name, "arguments": call.arguments} if call else sent.get("function")
 
 
-def native_turn(completion: Completion, observation: str, turn: int) -> list[dict[str, Any]] | None:
+def native_turn(completion: Completion, observation: str, turn: int) -> list[Mapping[str, Any]] | None:
     """The calls and their results as a server wants them back. `None` where it would refuse them so."""
     calls = []
     for number, sent in enumerate(completion.tool_calls):
