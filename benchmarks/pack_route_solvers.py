@@ -21,7 +21,7 @@ def main() -> int:
         tasks = load_tasks(environment, sys.argv[1])
     else:
         tasks = [environment.task("hard", "test", index) for index in range(4)]
-    reference.solve.cache_clear()  # the generator has solved them already
+    reference.forget()  # the generator has solved them already
     print("stops | PyVRP cost, s | CP-SAT cost, bound, s to its best, s in all")
     ours_s = found_s = theirs_s = 0.0
     never_worse = True

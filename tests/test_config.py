@@ -17,6 +17,7 @@ def test_the_shipped_files_load():
         "crises",
         "mixed",
         "pack_route",
+        "pack_route_days",
         "pack_route_easy",
         "pack_route_steps",
         "shipment",

@@ -1,13 +1,14 @@
 """Tasks on which packing first and routing second clearly loses, in the published format."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import ceil
 from random import Random
 from statistics import fmean
 
 from dispatchlab.envs.pack_route.rules import floor_cost, grade_cost, inspect, simple_bound
-from dispatchlab.envs.pack_route.solvers import baselines, reference
+from dispatchlab.envs.pack_route.solvers import baselines
 from dispatchlab.envs.pack_route.solvers.packing import any_packing
+from dispatchlab.envs.pack_route.solvers.search import search
 from dispatchlab.envs.pack_route.sources.synthetic import DeliveryRoute
 from dispatchlab.envs.pack_route.task import TIERS, Instance, PackRouteTask, Parcel, Plan, Reference
 from dispatchlab.errors import InputError
@@ -40,22 +41,24 @@ def make_task(
     raise InputError(f"route {route.token}: in {_MOST_DRAWS} draws, packing first was always nearly optimal")
 
 
-def _cut(route: DeliveryRoute, nodes: list[int], vans: int, fill: float) -> Instance:
-    stops = [f"S{number:02}" for number in range(1, len(nodes))]
-    drops = [
-        (stop, volume)
-        for stop, node in zip(stops, nodes[1:], strict=True)
-        for volume in route.parcels_dl[node - 1]
-    ]
+def numbered(parcels_dl: Sequence[Sequence[int]]) -> tuple[tuple[str, ...], tuple[Parcel, ...]]:
+    """Stops with these parcels, under the published names."""
+    stops = tuple(f"S{number:02}" for number in range(1, len(parcels_dl) + 1))
+    drops = [(stop, volume) for stop, volumes in zip(stops, parcels_dl, strict=True) for volume in volumes]
     digits = 2 if len(drops) < 100 else 3
+    return stops, tuple(
+        Parcel(id=f"P{number:0{digits}}", stop=stop, volume_dl=volume)
+        for number, (stop, volume) in enumerate(drops, start=1)
+    )
+
+
+def _cut(route: DeliveryRoute, nodes: list[int], vans: int, fill: float) -> Instance:
+    stops, parcels = numbered([route.parcels_dl[node - 1] for node in nodes[1:]])
     return Instance(
-        stops=tuple(stops),
-        parcels=tuple(
-            Parcel(id=f"P{number:0{digits}}", stop=stop, volume_dl=volume)
-            for number, (stop, volume) in enumerate(drops, start=1)
-        ),
+        stops=stops,
+        parcels=parcels,
         vans=vans,
-        capacity_dl=_capacity([volume for _, volume in drops], vans, fill),
+        capacity_dl=_capacity([parcel.volume_dl for parcel in parcels], vans, fill),
         travel_s=tuple(tuple(route.travel_s[a][b] for b in nodes) for a in nodes),
     )
 
@@ -80,7 +83,7 @@ def _answer_key(instance: Instance) -> Reference | None:
     def too_near(plan: Plan) -> bool:
         return grade_cost(cost(plan), cost(optimum), floor_cost(instance)) > MAX_BASELINE_GRADE
 
-    optimum, stop_aware = reference.solve(instance), []
+    optimum, stop_aware = search(instance), []
     for plan in baselines.stop_aware_plans(instance):
         if too_near(plan):
             return None

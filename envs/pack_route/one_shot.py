@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 from dispatchlab.envs.pack_route import full_prompt, prompts
 from dispatchlab.envs.pack_route.actions import SubmitPlan
-from dispatchlab.envs.pack_route.aliases import DayAliases
-from dispatchlab.envs.pack_route.grading import NO_PLAN, facts_of
+from dispatchlab.envs.pack_route.grading import NO_PLAN, Assignment
 from dispatchlab.envs.pack_route.plans import in_own_names, parse_plan
-from dispatchlab.envs.pack_route.task import Instance, PackRouteTask, Plan
+from dispatchlab.envs.pack_route.task import Instance, Plan
 from dispatchlab.envs.transcript import ActionResult, Facts, Message, TurnForm
 
 
@@ -17,11 +16,10 @@ class CoarseView:
 
 
 class OneShotEpisode:
-    def __init__(self, task: PackRouteTask, mode: str) -> None:
-        self._task = task
-        self._mode = mode
-        self._shows_matrix = mode == "full_matrix" or len(task.instance.stops) <= prompts.FULL_MATRIX_STOPS
-        self._aliases = DayAliases(task.instance)
+    def __init__(self, assignment: Assignment, mode: str) -> None:
+        self._assignment, self._aliases, self._mode = assignment, assignment.aliases, mode
+        self._shows_matrix = mode == "full_matrix" or prompts.shows_matrix(assignment.task.instance)
+        self._unit = "minutes" if mode == "coarse" else "seconds"
         self.plan: Plan | None = None
         self._form: TurnForm | None = None
 
@@ -31,14 +29,15 @@ class OneShotEpisode:
             description = prompts.describe_coarsely(instance)
         else:
             description = prompts.describe(instance, self._shows_matrix)
-        return [Message(role="system", content=prompts.RULES), Message(role="user", content=description)]
+        rules = prompts.rules(instance, self._unit)
+        return [Message(role="system", content=rules), Message(role="user", content=description)]
 
     def full_opening(self) -> list[Message]:
         if self._mode == "coarse":
-            reading = full_prompt.COARSE
+            reading = full_prompt.COARSE if self._aliases.instance.plain else full_prompt.COARSE_RULED
         else:
             reading = full_prompt.MATRIX if self._shows_matrix else full_prompt.NEAREST
-        rules = full_prompt.one_shot_rules(self._aliases.names, reading)
+        rules = full_prompt.one_shot_rules(self._aliases, reading, self._unit)
         return [Message(role="system", content=rules), *self.opening()[1:]]
 
     def view(self) -> Instance | CoarseView:
@@ -61,4 +60,4 @@ class OneShotEpisode:
         return in_own_names(reply, self._aliases)
 
     def finish(self) -> Facts:
-        return facts_of(self._task, self.plan, self._form)
+        return self._assignment.facts(self.plan, self._form)

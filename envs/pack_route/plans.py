@@ -67,6 +67,19 @@ def in_own_names(reply: str, aliases: DayAliases) -> str:
     return to_json(plan_to_json(own))
 
 
+def as_reply(vans: Any, mode: str) -> str:
+    """The reply that hands in the `vans` of an answers file."""
+    plan = {"vans": vans, AS_WRITTEN: True}
+    return to_json({"name": SUBMIT, "arguments": plan} if mode == "tools" else plan)
+
+
 def plan_to_json(plan: Plan) -> list[dict[str, Any]]:
     """Without the empty parcel lists, which only cost tokens."""
-    return [{"route": van.route} | ({"parcels": van.parcels} if van.parcels else {}) for van in plan]
+    return [
+        {key: value for key, value in van_to_json(van).items() if value or key != "parcels"} for van in plan
+    ]
+
+
+def van_to_json(van: Van) -> dict[str, Any]:
+    name = {} if van.vehicle_id is None else {"van": van.vehicle_id}
+    return {**name, "route": van.route, "parcels": van.parcels or ()}

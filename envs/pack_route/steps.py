@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from dispatchlab.envs.menus import MenuEpisode
 from dispatchlab.envs.pack_route.actions import SubmitPlan, Visit
-from dispatchlab.envs.pack_route.aliases import DayAliases
-from dispatchlab.envs.pack_route.full_prompt import STEP_RULES
-from dispatchlab.envs.pack_route.grading import facts_of
+from dispatchlab.envs.pack_route.full_prompt import step_rules
+from dispatchlab.envs.pack_route.grading import Assignment
 from dispatchlab.envs.pack_route.plans import in_own_names, parse_plan, plan_to_json
 from dispatchlab.envs.pack_route.rounds import Move, first_round
-from dispatchlab.envs.pack_route.task import DEPOT, Instance, PackRouteTask, Plan, litres
+from dispatchlab.envs.pack_route.rule_prompts import rounded_up
+from dispatchlab.envs.pack_route.task import DEPOT, Instance, Plan
 from dispatchlab.envs.replies import to_json
 from dispatchlab.envs.transcript import ActionResult, Facts, TurnForm
 from dispatchlab.errors import InputError
@@ -21,7 +21,8 @@ RULES = (
     "Reply with one option: the seconds to a stop, and its name. "
     "At a stop marked part, another van must call too. With depot, the next van sets out."
 )
-_VISIT = re.compile(r"((?:part )?[0-9]{4,6} )?(S[0-9]+)")
+_WAITING = " After wait come the minutes until the stop opens."
+_VISIT = re.compile(r"((?:part )?[0-9]{4,6} (?:wait [0-9]+ )?)?(S[0-9]+)")
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,10 @@ class StepView:
 
 
 class StepEpisode(MenuEpisode[Move]):
-    def __init__(self, task: PackRouteTask) -> None:
-        super().__init__(task.id, RULES)
-        self._task, self._aliases = task, DayAliases(task.instance)
+    def __init__(self, assignment: Assignment) -> None:
+        task = assignment.task
+        super().__init__(task.id, RULES + _WAITING if task.instance.timed else RULES)
+        self._assignment, self._task, self._aliases = assignment, task, assignment.aliases
         try:
             self._round = first_round(self._aliases.instance)
         except InputError as error:
@@ -73,20 +75,18 @@ class StepEpisode(MenuEpisode[Move]):
         """What decides comes first, and the digits line up, so that a model compares them as it writes."""
         if move.node == 0:
             return DEPOT.lower()
-        return f"{'part ' * (not move.whole)}{move.seconds:04} {self._name(move.node)}"
+        part = "" if move.whole else "part "
+        wait = f"wait {rounded_up(move.wait_s, 60):03} " if move.wait_s else ""
+        return f"{part}{move.seconds:04} {wait}{self._name(move.node)}"
 
     def _name(self, node: int) -> str:
         return self._round.instance.stops[node - 1] if node else DEPOT
 
     def _full_rules(self) -> str:
-        return STEP_RULES
+        return step_rules(self._round.instance)
 
     def _describe(self) -> str:
-        now = self._round
-        return (
-            f"Van {len(now.tours)} of {now.instance.vans} is at {self._name(now.node)}, "
-            f"with {litres(now.room_dl)} l free. Stops left: {len(now.waiting)}"
-        )
+        return self._round.describe()
 
     def _take(self, action: Move) -> ActionResult:
         self._round = self._round.after(action)
@@ -101,4 +101,4 @@ class StepEpisode(MenuEpisode[Move]):
         return [ActionResult(SubmitPlan(plan))]
 
     def _facts(self, form: TurnForm | None) -> Facts:
-        return facts_of(self._task, self.plan, self._whole[1] if self._whole else form)
+        return self._assignment.facts(self.plan, self._whole[1] if self._whole else form)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from dispatchlab.envs.pack_route import full_prompt, prompts
+from dispatchlab.envs.pack_route import full_prompt, prompts, rule_prompts
 from dispatchlab.envs.pack_route.actions import (
     Action,
     CheckPlan,
@@ -15,10 +15,9 @@ from dispatchlab.envs.pack_route.actions import (
     action_to_json,
     read_action,
 )
-from dispatchlab.envs.pack_route.aliases import DayAliases
-from dispatchlab.envs.pack_route.grading import facts_of
-from dispatchlab.envs.pack_route.rules import inspect, mention
-from dispatchlab.envs.pack_route.task import DEPOT, Instance, PackRouteTask, Plan, litres
+from dispatchlab.envs.pack_route.grading import Assignment
+from dispatchlab.envs.pack_route.rules import Trip, inspect, mention
+from dispatchlab.envs.pack_route.task import DEPOT, Instance, Plan, kilos, litres
 from dispatchlab.envs.replies import find_json, partial_credit, to_json, wrong_shape_credit
 from dispatchlab.envs.tool_calls import as_call, items_in
 from dispatchlab.envs.transcript import ActionResult, Facts, Message, TurnForm
@@ -29,8 +28,8 @@ MAX_CHECKS = 10
 _MOST_ERRORS = 20
 _KEYWORDS = ('"name"', '"arguments"', "get_", "_plan")
 
-_RULES = f"""\
-{prompts.GOAL} Reply with a call {{"name":...,"arguments":{{...}}}}, or a JSON array of up to \
+_TOOLS = f"""\
+Reply with a call {{"name":...,"arguments":{{...}}}}, or a JSON array of up to \
 {MAX_CALLS_A_REPLY}. You have {MAX_REPLIES} replies.
 get_orders()
 get_fleet()
@@ -48,9 +47,8 @@ class ToolView:
 
 
 class ToolEpisode:
-    def __init__(self, task: PackRouteTask) -> None:
-        self._task = task
-        self._aliases = DayAliases(task.instance)
+    def __init__(self, assignment: Assignment) -> None:
+        self._assignment, self._task, self._aliases = assignment, assignment.task, assignment.aliases
         self._instance = self._aliases.instance
         self._results: list[ActionResult] = []
         """Those of the latest reply."""
@@ -63,10 +61,11 @@ class ToolEpisode:
     def opening(self) -> list[Message]:
         instance = self._instance
         counts = f"{len(instance.stops)} stops, {len(instance.parcels)} parcels, {_fleet(instance)}"
-        return [Message(role="system", content=_RULES), Message(role="user", content=counts)]
+        rules = f"{prompts.GOAL}{rule_prompts.terse_rules(instance)} {_TOOLS}"
+        return [Message(role="system", content=rules), Message(role="user", content=counts)]
 
     def full_opening(self) -> list[Message]:
-        rules = full_prompt.tool_rules(self._aliases.names, MAX_REPLIES, MAX_CALLS_A_REPLY, MAX_CHECKS)
+        rules = full_prompt.tool_rules(self._aliases, MAX_REPLIES, MAX_CALLS_A_REPLY, MAX_CHECKS)
         return [Message(role="system", content=rules), *self.opening()[1:]]
 
     def view(self) -> ToolView:
@@ -97,7 +96,7 @@ class ToolEpisode:
 
     def finish(self) -> Facts:
         form = TurnForm(self._syntax, self._concise, closed=self.plan is not None)
-        return facts_of(self._task, self.plan, form if self._replies else None)
+        return self._assignment.facts(self.plan, form if self._replies else None)
 
     @property
     def _over(self) -> bool:
@@ -167,7 +166,7 @@ class ToolEpisode:
     def _answer(self, action: Action, instance: Instance) -> str:
         match action:
             case GetOrders():
-                return "\n".join(["Litres by stop, largest first", *prompts.volumes(instance, litres)])
+                return "\n".join(prompts.orders(instance, "Litres", litres) or instance.stops)
             case GetFleet():
                 return _fleet(instance)
             case GetTravelTimes(locations):
@@ -185,16 +184,28 @@ def _holds_a_call(value: Any) -> bool:
 
 
 def _fleet(instance: Instance) -> str:
-    return f"{instance.vans} vans of {litres(instance.capacity_dl)} l"
+    return rule_prompts.fleet(instance, lambda dl: f"{litres(dl)} l")
 
 
 def _check(instance: Instance, plan: Plan, checks_left: int) -> str:
     found = inspect(instance, plan)
-    vans = enumerate(zip(found.loads_dl[: instance.vans], found.times_s, strict=False), start=1)
     return "\n".join(
         [
             f"{'valid' if found.valid else 'invalid'}, {found.cost_s} s, {checks_left} checks left",
             *found.errors[:_MOST_ERRORS],
-            *(f"van {number}: {litres(load)} l, {seconds} s" for number, (load, seconds) in vans),
+            *(_summary(instance, trip) for trip in found.trips[: instance.vans]),
         ]
     )
+
+
+def _summary(instance: Instance, trip: Trip) -> str:
+    parts = [f"{litres(trip.load.dl)} l"]
+    if rule_prompts.has_weights(instance):
+        parts.append(f"{kilos(trip.load.g)} kg")
+    parts.append(f"{trip.schedule.driving_s} s")
+    if instance.timed:
+        starts = (
+            f"{stop} {call.start_s}" for stop, call in zip(trip.drops, trip.schedule.calls, strict=True)
+        )
+        parts += [*starts, f"back {trip.schedule.back_s}"]
+    return f"van {trip.name}: {', '.join(parts)}"

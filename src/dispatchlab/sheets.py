@@ -19,7 +19,7 @@ from typing import TypeVar
 from unicodedata import normalize
 
 from dispatchlab.errors import InputError, unknown
-from dispatchlab.tables import Row, Table, is_workbook, read_table
+from dispatchlab.tables import IsHeader, Row, Table, is_workbook, read_table
 
 _MOST_FAULTS = 100
 
@@ -60,6 +60,7 @@ class Column:
 
     Case, spaces and punctuation make no difference. With `units`, which maps each unit to its worth in the
     reader's own, the name must end in a unit, as in "Weight (kg)", unless "" is among them.
+    The name "" then lets a unit stand alone.
     """
 
     def __init__(
@@ -68,9 +69,13 @@ class Column:
         self.names, self.required, self.units = names, required, units or {"": 1}
 
     def spellings(self, field: str) -> list[dict[str, Decimal]]:
-        """For each name, its headings and the worth of their units."""
+        """For each name, its headings and the worth of their units. A lone "L" may well be a length."""
         return [
-            {_squeezed(name + unit): Decimal(worth) for unit, worth in self.units.items()}
+            {
+                _squeezed(name + unit): Decimal(worth)
+                for unit, worth in self.units.items()
+                if name or len(unit) > 1
+            }
             for name in (field, *self.names)
         ]
 
@@ -175,23 +180,37 @@ def read_sheet(
         InputError: with everything that is wrong with the header. What is wrong with a row, such as an empty
             cell in a required column, is added to `faults`.
     """
+    required = [field for field, column in columns.items() if column.required]
+    table = read_table(path, header_test(columns, overrides), f"the columns {', '.join(required or columns)}")
+    return match_sheet(table, columns, overrides, faults)
+
+
+def header_test(columns: Mapping[str, Column], overrides: Mapping[str, str]) -> IsHeader:
+    """A header has two of the known names or more, and the row below it has no more."""
     known = {_squeezed(heading) for heading in overrides.values()}
     for field, column in columns.items():
         known.update(map(_squeezed, (field, *column.names)), *column.spellings(field))
     known.discard("")
-    required = [field for field, column in columns.items() if column.required]
 
     def is_header(row: Row, below: Row) -> bool:
         found, found_below = (len(known.intersection(map(_squeezed, each))) for each in (row, below))
         return found >= 2 and found >= found_below
 
-    table = read_table(path, is_header, f"the columns {', '.join(required or columns)}")
+    return is_header
+
+
+def match_sheet(
+    table: Table, columns: Mapping[str, Column], overrides: Mapping[str, str], faults: Faults
+) -> Sheet:
+    """As `read_sheet`, for a table that has been read."""
+    required = [field for field, column in columns.items() if column.required]
     matches = _match(table, columns, overrides)
     entries = []
     for line, cells in table.rows:
         entry = Entry(table, line, cells, matches, faults)
         if len(cells) > len(table.header):
-            hint = "name its column" if is_workbook(path) else f"quote a value that holds {table.separator!r}"
+            in_workbook = is_workbook(table.path)
+            hint = "name its column" if in_workbook else f"quote a value that holds {table.separator!r}"
             faults.add(f"{entry.place()}: has more cells than the header; {hint}")
             continue
         for field in required:

@@ -16,7 +16,7 @@ _FULL = 100
 def largest_first(instance: Instance) -> str | None:
     """`None` where the rule finds no valid plan, or its notes are too long for a scratch line."""
     need = percent(instance, instance.volume_dl) - _FULL
-    if instance.vans != 2 or need <= 0:
+    if not instance.plain or instance.vans != 2 or need <= 0:
         return None
     load, notes = 0, []
 

@@ -9,16 +9,20 @@ from dispatchlab.envs.base import Script, Situation
 from dispatchlab.envs.pack_route.one_shot import CoarseView
 from dispatchlab.envs.pack_route.plans import plan_to_json
 from dispatchlab.envs.pack_route.players.largest_first import largest_first
-from dispatchlab.envs.pack_route.rounds import Move, first_round
+from dispatchlab.envs.pack_route.rounds import Move
 from dispatchlab.envs.pack_route.rules import inspect
 from dispatchlab.envs.pack_route.solvers import reference
+from dispatchlab.envs.pack_route.solvers.construction import cheapest_insertion
+from dispatchlab.envs.pack_route.solvers.drafts import Day
+from dispatchlab.envs.pack_route.solvers.nearest import nearest_move, nearest_plan, plan_by_moves
 from dispatchlab.envs.pack_route.steps import StepView
 from dispatchlab.envs.pack_route.task import Instance, Plan, Van
 from dispatchlab.envs.pack_route.tools import ToolView
 from dispatchlab.envs.replies import to_json
 from dispatchlab.errors import InputError
 
-Planner = Callable[[Instance, Random], Plan]
+Planner = Callable[[Instance, Random], Plan | None]
+"""`None` gives up."""
 Chooser = Callable[[Sequence[Move], Random], Move]
 LOOK_UP = to_json([{"name": "get_orders"}, {"name": "get_travel_times"}])
 
@@ -28,7 +32,7 @@ def call(tool: str, plan: Plan) -> str:
 
 
 def planning(planner: Planner) -> Script:
-    def answer(situation: Situation[Any]) -> str:
+    def answer(situation: Situation[Any]) -> str | None:
         view = situation.view
         instance = view if isinstance(view, Instance) else view.instance
         if instance is None:
@@ -37,6 +41,8 @@ def planning(planner: Planner) -> Script:
             plan = planner(instance, situation.random())
         except InputError as error:
             raise InputError(f"task {situation.task_id}: {error}") from error
+        if plan is None:
+            return None
         return call("submit_plan", plan) if isinstance(view, ToolView) else to_json(plan_to_json(plan))
 
     return Script(answer)
@@ -46,10 +52,7 @@ def deciding(choose: Chooser, otherwise: Script | None = None) -> Script:
     """In steps it can go on from any state, so it may be a critic. Elsewhere it writes the whole plan."""
 
     def whole_plan(instance: Instance, random: Random) -> Plan:
-        now = first_round(instance)
-        while now.moves:
-            now = now.after(choose(now.moves, random))
-        return now.plan()
+        return plan_by_moves(instance, lambda moves: choose(moves, random))
 
     def answer(situation: Situation[Any]) -> str | None:
         if not isinstance(situation.view, StepView):
@@ -61,9 +64,14 @@ def deciding(choose: Chooser, otherwise: Script | None = None) -> Script:
     return Script(answer)
 
 
-def nearest(moves: Sequence[Move], _: Random) -> Move:
-    """The nearest stop that fits whole, or else the depot, or else a part of the nearest stop."""
-    return next((move for move in moves if move.whole), moves[0])
+def nearest(otherwise: Script | None = None) -> Script:
+    whole_plan = otherwise or planning(lambda instance, _: nearest_plan(instance))
+    return deciding(lambda moves, _: nearest_move(moves), whole_plan)
+
+
+def insertion(instance: Instance, _: Random) -> Plan:
+    day = Day(instance)
+    return day.plan(cheapest_insertion(day))
 
 
 def fixed(plan: Plan) -> Script:
@@ -71,9 +79,7 @@ def fixed(plan: Plan) -> Script:
 
 
 def solver(time_limit: float | None = None) -> Script:
-    # Without a limit the call must match the grader's, so that the two share one cached solve.
-    limit = () if time_limit is None else (time_limit,)
-    return planning(lambda instance, _: reference.solve(instance, *limit))
+    return planning(lambda instance, _: reference.solve(instance, time_limit))
 
 
 def coarsely_by_rule(otherwise: Script) -> Script:
@@ -87,7 +93,7 @@ def coarsely_by_rule(otherwise: Script) -> Script:
 
 
 def near_miss(instance: Instance, _: Random) -> Plan:
-    """The best plan, but for one stop that overloads the wrong van."""
+    """The best plan, but for one stop in a van that has no room or no time for it."""
     best = reference.solve(instance)
 
     def move(stop: str, origin: int, destination: int) -> Plan:
@@ -95,11 +101,11 @@ def near_miss(instance: Instance, _: Random) -> Plan:
         routes[origin].remove(stop)
         routes[destination].append(stop)
         return tuple(
-            Van(route=tuple(route), parcels=van.parcels) for route, van in zip(routes, best, strict=True)
+            van.model_copy(update={"route": tuple(route)}) for route, van in zip(routes, best, strict=True)
         )
 
     plans = [move(stop, a, b) for a, b in permutations(range(len(best)), 2) for stop in best[a].route]
-    misplaced = [inspect(instance, plan).misplaced_dl for plan in plans]
+    misplaced = [inspect(instance, plan).misplaced_share for plan in plans]
     return plans[misplaced.index(min(filter(None, misplaced)))] if any(misplaced) else best
 
 

@@ -11,6 +11,7 @@ from dispatchlab.errors import InputError
 
 _WORK_LIMIT = 2.0
 _MOST_BOOLEANS = 50_000
+_MOST_BOOLEANS_TO_OPTIMISE = 1_000
 _GREEDY_TRIES = 30
 
 
@@ -21,8 +22,14 @@ def first_fit_decreasing(volumes: Sequence[int], vans: int, capacity: int) -> Pa
 def _largest_first(
     volumes: Sequence[int], vans: int, capacity: int, choose: Callable[[list[int]], int]
 ) -> Packing | None:
+    return _fit(sorted(range(len(volumes)), key=lambda item: -volumes[item]), volumes, vans, capacity, choose)
+
+
+def _fit(
+    order: list[int], volumes: Sequence[int], vans: int, capacity: int, choose: Callable[[list[int]], int]
+) -> Packing | None:
     room, packing = [capacity] * vans, [0] * len(volumes)
-    for item in sorted(range(len(volumes)), key=lambda item: -volumes[item]):
+    for item in order:
         with_room = [van for van in range(vans) if room[van] >= volumes[item]]
         if not with_room:
             return None
@@ -77,8 +84,8 @@ def fewest_visits(instance: Instance, seed: int) -> Packing:
         if by_stop := _largest_first(totals, instance.vans, instance.capacity_dl, random.choice):
             return [by_stop[node - 1] for node in nodes]
     fallback = any_packing(instance.volumes(), instance.vans, instance.capacity_dl)
-    if len(nodes) * instance.vans > _MOST_BOOLEANS:
-        return fallback
+    if len(nodes) * instance.vans > _MOST_BOOLEANS_TO_OPTIMISE:
+        return _stop_by_stop(instance, random) or fallback
     model, solver = cp_model.CpModel(), repeatable_solver(_WORK_LIMIT, seed)
     order = random.sample(range(len(nodes)), len(nodes))
     volumes = [instance.parcels[parcel].volume_dl for parcel in order]
@@ -93,3 +100,11 @@ def fewest_visits(instance: Instance, seed: int) -> Packing:
     if solver.solve(model) not in (cp_model.OPTIMAL, cp_model.FEASIBLE):
         return fallback
     return [van for _, van in sorted(zip(order, read_packing(solver, rides), strict=True))]
+
+
+def _stop_by_stop(instance: Instance, random: Random) -> Packing | None:
+    """First fit, with each stop's parcels together, so that few stops are split but where a van fills up."""
+    nodes, volumes = instance.parcel_nodes(), instance.volumes()
+    turns = random.sample(range(len(instance.stops)), len(instance.stops))
+    order = sorted(range(len(nodes)), key=lambda item: (turns[nodes[item] - 1], -volumes[item]))
+    return _fit(order, volumes, instance.vans, instance.capacity_dl, choose=min)

@@ -3,8 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise, permutations
+from typing import Any
 
+import numpy as np
+import pyvrp
 from ortools.sat.python import cp_model
+from pyvrp.stop import MaxIterations
 
 from dispatchlab.envs.pack_route.task import Instance, Plan, Van
 
@@ -12,7 +16,9 @@ Packing = Sequence[int]
 Tour = Sequence[int]
 
 _BRUTE_FORCE_STOPS = 6
+_EXACT_STOPS = 40
 _TOUR_WORK_LIMIT = 10.0
+_TOUR_ITERATIONS = 100
 
 
 def repeatable_solver(work_limit: float, seed: int = 0) -> cp_model.CpSolver:
@@ -38,9 +44,11 @@ def follow(successor: dict[int, int]) -> list[int]:
 
 
 def best_tour(instance: Instance, nodes: Tour) -> Tour:
-    """Optimal at the sizes of the published tasks. Far beyond them, the best found within a limit."""
+    """Optimal at the sizes of the published tasks. Beyond them, what a short search finds."""
     if len(nodes) <= _BRUTE_FORCE_STOPS:
         return min(permutations(nodes), key=lambda tour: tour_cost(instance, tour))
+    if len(nodes) > _EXACT_STOPS:
+        return _short_tour(instance, nodes)
     model = cp_model.CpModel()
     arcs = {(a, b): model.new_bool_var("") for a, b in permutations((0, *nodes), 2)}
     model.add_circuit([(a, b, used) for (a, b), used in arcs.items()])
@@ -52,22 +60,62 @@ def best_tour(instance: Instance, nodes: Tour) -> Tour:
     return follow({a: b for (a, b), used in arcs.items() if solver.value(used)})
 
 
+def _short_tour(instance: Instance, nodes: Tour) -> Tour:
+    travel = _times_among(instance, nodes)
+    data = pyvrp.ProblemData(
+        locations=[pyvrp.Location(0, 0) for _ in travel],
+        clients=[pyvrp.Client(place) for place in range(1, len(travel))],
+        depots=[pyvrp.Depot(0)],
+        vehicle_types=[pyvrp.VehicleType()],
+        distance_matrices=[travel],
+        duration_matrices=[np.zeros_like(travel)],
+    )
+    (route,) = pyvrp.solve(data, MaxIterations(_TOUR_ITERATIONS), collect_stats=False).best.routes()
+    return [nodes[activity.idx] for activity in route if activity.is_client()]
+
+
+def tour_bound(instance: Instance, nodes: Tour) -> int:
+    """No tour of these stops costs less than the cheapest way to give each place a next one."""
+    from scipy.optimize import linear_sum_assignment
+
+    if not nodes:
+        return 0
+    travel = _times_among(instance, nodes).astype(float)
+    np.fill_diagonal(travel, np.inf)
+    return int(travel[linear_sum_assignment(travel)].sum())
+
+
+def _times_among(instance: Instance, nodes: Tour) -> Any:
+    places = (0, *nodes)
+    return np.array([[instance.travel_s[a][b] if a != b else 0 for b in places] for a in places])
+
+
 def to_plan(instance: Instance, packing: Packing, tours: Sequence[Tour]) -> Plan:
-    """Parcels are listed only at stops that vans share, and unused vans are left out."""
+    """A tour for each van, in the fleet's order. Parcels are listed only at stops that vans share."""
     visits = Counter(instance.stops[node - 1] for tour in tours for node in tour)
     listed: list[list[str]] = [[] for _ in tours]
     for parcel, van in zip(instance.parcels, packing, strict=True):
         if visits[parcel.stop] > 1:
             listed[van].append(parcel.id)
     return tuple(
-        Van(route=tuple(instance.stops[node - 1] for node in tour), parcels=tuple(parcels))
-        for tour, parcels in zip(tours, listed, strict=True)
+        entry_for(instance, van, [instance.stops[node - 1] for node in tour], listed[van])
+        for van, tour in enumerate(tours)
         if tour
     )
 
 
-def route_packing(instance: Instance, packing: Packing) -> Plan:
+def entry_for(instance: Instance, van: int, route: Sequence[str], parcels: Sequence[str]) -> Van:
+    """It names its van where the day has a fleet."""
+    name = {"van": instance.fleet[van].id} if instance.fleet else {}
+    return Van(route=tuple(route), parcels=tuple(parcels), **name)
+
+
+def stops_by_van(instance: Instance, packing: Packing) -> list[Tour]:
     nodes: list[set[int]] = [set() for _ in range(max(packing) + 1)]
     for node, van in zip(instance.parcel_nodes(), packing, strict=True):
         nodes[van].add(node)
-    return to_plan(instance, packing, [best_tour(instance, sorted(each)) for each in nodes])
+    return [sorted(each) for each in nodes]
+
+
+def route_packing(instance: Instance, packing: Packing) -> Plan:
+    return to_plan(instance, packing, [best_tour(instance, each) for each in stops_by_van(instance, packing)])

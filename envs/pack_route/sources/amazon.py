@@ -40,6 +40,8 @@ def amazon_jobs(
     folder: Path, tier: str, split: Split, count: int, seed: int
 ) -> Iterator[Callable[[], PackRouteTask]]:
     """A job for each task, in the order of `travel_times.json`, of which one route at a time is in memory."""
+    if tier not in TIERS:
+        raise InputError(f"--from-amazon makes the tiers {', '.join(TIERS)}, and not {tier}")
     routes, packages, times = _find_files(folder)
     outlines = _read_outlines(routes, packages)
     # Split by route, and before the size filter, so that no route is in two splits on any tier.

@@ -1,176 +1,352 @@
-"""A user's own day, from a table of parcels and a table of travel times."""
+"""A user's own day, from tables of orders, vans and travel times."""
 
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
-from math import ceil, floor
+from math import floor
 from pathlib import Path
 from typing import Any
-from unicodedata import normalize
 
+import numpy as np
+
+from dispatchlab.envs.pack_route.schedule import clock as time_of_day
+from dispatchlab.envs.pack_route.solvers.drafts import Day
 from dispatchlab.envs.pack_route.solvers.packing import any_packing
+from dispatchlab.envs.pack_route.sources.cells import DayClock, name_key, some
+from dispatchlab.envs.pack_route.sources.fleet import FLEET_COLUMNS, read_fleet
+from dispatchlab.envs.pack_route.sources.geography import Point, kilometres, looks_swapped, parse_depot
+from dispatchlab.envs.pack_route.sources.orders import ORDER_COLUMNS, Order, check_ids, read_orders
+from dispatchlab.envs.pack_route.sources.travel_times import TIME_COLUMNS, TravelTimes, read_times
 from dispatchlab.envs.pack_route.task import (
     MAX_LEG_S,
-    MAX_PARCELS,
     MAX_STOPS,
     MAX_VANS,
     Instance,
+    Load,
     PackRouteTask,
-    Parcel,
+    Vehicle,
     litres,
 )
 from dispatchlab.errors import InputError, unknown
 from dispatchlab.files import validate
-from dispatchlab.tables import Row, Table, is_number, read_table
+from dispatchlab.sheets import Faults, Sheet, parse_overrides, read_sheet
 
-_COLUMNS = ("id", "stop", "volume_l")
+DEFAULT_SPEED_KMH = 25.0
 _MAX_LITRES = 10**7
+_FARTHEST_NORTH = 72
+"""In degrees. Hardly a road lies beyond it, to the north or the south."""
+
+
+@dataclass(frozen=True)
+class DayTables:
+    """What a user gives. It needs `fleet` or `vans` with `capacity_l`, and `times` or a depot's point."""
+
+    orders: Path
+    fleet: Path | None = None
+    vans: int | None = None
+    capacity_l: float | None = None
+    shift: str | None = None
+    """For each van that has none."""
+    times: Path | None = None
+    time_unit: str | None = None
+    depot: str | None = None
+    """LAT,LNG, or a name in `times`."""
+    speed_kmh: float | None = None
+    columns: Sequence[str] = ()
+    """Each is FIELD=HEADING. With no heading, the field is not read."""
 
 
 def read_day(
-    task_id: str,
-    parcels_path: Path,
-    times_path: Path,
-    vans: int,
-    capacity_l: float,
-    note: Callable[[str], None],
+    task_id: str, tables: DayTables, note: Callable[[str], None], strict: bool = False
 ) -> PackRouteTask:
-    """`note` is told of each thing that is rounded or left out."""
-    if not 0.1 <= capacity_l <= _MAX_LITRES:
-        raise InputError(f"--capacity-l must lie between 0.1 and {_MAX_LITRES}, not {capacity_l}")
-    if vans > MAX_VANS:
-        raise InputError(f"--vans is {vans}, and the limit is {MAX_VANS}")
-    # Tasks count whole decilitres. Vans are rounded down and parcels up, so no valid plan overloads a van.
-    capacity_dl = floor(Decimal(str(capacity_l)) * 10)
-    if capacity_dl / 10 != capacity_l:
-        note(f"The capacity was rounded down to {litres(capacity_dl)} l.")
-    names, travel = _read_times(times_path)
-    parcels = _read_parcels(parcels_path, names, capacity_dl, note)
-    served = {parcel.stop for parcel in parcels}
-    nodes = [0, *(node for node, name in enumerate(names) if name in served)]
-    if idle := [name for name in names[1:] if name not in served]:
-        note(f"Stops without parcels were left out: {_some(idle)}.")
-    fields: dict[str, Any] = {"stops": [names[node] for node in nodes[1:]], "parcels": parcels, "vans": vans}
-    fields |= {"capacity_dl": capacity_dl, "travel_s": [[travel[a][b] for b in nodes] for a in nodes]}
-    instance = validate(Instance, fields, f"{parcels_path} with {times_path}")
-    try:
-        any_packing(instance.volumes(), vans, capacity_dl)
-    except InputError as error:
-        raise InputError(f"{parcels_path}: {error}") from error
-    return PackRouteTask(id=task_id, instance=instance, meta={"depot": names[0]})
+    """`note` is told of all that is assumed, rounded or left out, and of each stop that no van can serve.
+
+    With `strict`, a plain day whose parcels don't fit is refused. Otherwise it is planned as far as it goes.
+    """
+    reading = _Reading(tables, needs_loads=True)
+    check_ids(reading.orders)
+    task = reading.task(task_id, strict)
+    day = Day(task.instance)
+    for node, stop in enumerate(task.instance.stops, start=1):
+        if obstacle := day.obstacle(node):
+            reading.notes.append(f"{stop} can't be served: {obstacle}. The rest of the day will be planned.")
+    for text in reading.notes:
+        note(text)
+    return task
 
 
-def _key(name: str) -> str:
-    return " ".join(normalize("NFC", name).casefold().split())
+def read_network(tables: DayTables, note: Callable[[str], None]) -> PackRouteTask:
+    """All of a user's stops as one day, to draw others from. Its rows need no ids and no loads."""
+    reading = _Reading(tables, needs_loads=False)
+    reading.orders = [replace(order, id=f"row {order.entry.line}") for order in reading.orders]
+    task = reading.task(tables.orders.stem, strict=False)
+    for text in reading.notes:
+        note(text)
+    return task
 
 
-def _column(name: str) -> str:
-    """ "Volume (l)" is `volume_l`."""
-    return "_".join(re.findall(r"[^\W_]+", name.lower()))
+class _Reading:
+    """The tables are read as far as each can be, so that all their errors come at once."""
 
-
-def _some(names: Iterable[str]) -> str:
-    listed = list(names)
-    return ", ".join(listed[:5]) + (f" and {len(listed) - 5} more" if len(listed) > 5 else "")
-
-
-def _read_times(path: Path) -> tuple[list[str], list[list[int]]]:
-    def is_header(row: Row, below: Row) -> bool:
-        if len(row) < 3 or len(below) < 2:
-            return False
-        return _key(row[1]) == _key(below[0]) != "" or (
-            len(row) == len(below) and bool(below[0]) and all(map(is_number, below[1:]))
-        )
-
-    table = read_table(path, is_header, "a corner cell, the depot and the stops, and then the depot's row")
-    names = table.header[1:]
-    if len(names) - 1 > MAX_STOPS:
-        raise InputError(f"{path}: has {len(names) - 1} stops, and the limit is {MAX_STOPS}")
-    nodes: dict[str, int] = {}
-    for node, name in enumerate(names):
-        if not name or nodes.setdefault(_key(name), node) != node:
+    def __init__(self, tables: DayTables, needs_loads: bool) -> None:
+        self._tables, self._faults, self._clock = tables, Faults(), DayClock()
+        self.notes: list[str] = []
+        self._ignored = {
+            each.partition("=")[0].strip() for each in tables.columns if each.strip().endswith("=")
+        }
+        pairs = (f"{each}-" if each.strip().endswith("=") else each for each in tables.columns)
+        self._overrides = parse_overrides(pairs, ORDER_COLUMNS, FLEET_COLUMNS, TIME_COLUMNS)
+        if strangers := self._ignored - ORDER_COLUMNS.keys():
             raise InputError(
-                f"{path}: column {node + 2} {f'repeats the stop {name!r}' if name else 'has no name'}"
+                f"--column {min(strangers)}= needs a heading; only a field of the orders may lack one"
             )
-    if len(table.rows) != len(names):
-        raise InputError(
-            f"{path}: is not square: it has {len(names)} columns of times and {len(table.rows)} rows"
+        self._depot = parse_depot(tables.depot) if tables.depot else None
+        self._fleet: list[Vehicle] = []
+        self._times: TravelTimes | None = None
+        self.orders: list[Order] = []
+        with self._faults.caught():
+            self._fleet = self._read_fleet()
+        with self._faults.caught():
+            if tables.times:
+                self._times = read_times(
+                    tables.times, tables.time_unit, self._overrides, self._faults, self.notes
+                )
+        with self._faults.caught():
+            self._read_orders(needs_loads)
+        if self._depot:
+            self._check_coordinates(self._depot)
+
+    def task(self, task_id: str, strict: bool) -> PackRouteTask:
+        depot, places = self._places()
+        stops = self._stops(keep_oversize_apart=not strict)
+        if len(stops) > MAX_STOPS:
+            self._faults.add(
+                f"{self._tables.orders}: has {len(stops)} stops, and the limit is {MAX_STOPS}. "
+                "Orders share a stop if they have the same `stop` and the same window"
+            )
+        elif strict and self._is_plain():
+            self._refuse_oversize()
+        self._faults.raise_all()
+        firsts = [orders[0] for orders in stops.values()]
+        if self._times:
+            travel = self._times.among(
+                [depot, *(places[name_key(each.place)] for each in firsts)], self.notes
+            )
+        else:
+            travel = self._straight_times(firsts)
+        fields: dict[str, Any] = {"stops": list(stops), "parcels": self._parcels(stops), "travel_s": travel}
+        if any(order.window_s for order in firsts):
+            fields["windows_s"] = [order.window_s for order in firsts]
+        if any(order.service_s for order in self.orders):
+            fields["service_s"] = [sum(order.service_s for order in orders) for orders in stops.values()]
+        return PackRouteTask(
+            id=task_id, instance=self._instance(fields, strict), meta=self._meta(depot, stops)
         )
-    if _key(first := table.rows[0][1][0]) != _key(names[0]):
-        raise InputError(
-            f"{path}: the depot comes first, but the first column is {names[0]!r} and the first row {first!r}"
+
+    def _read_fleet(self) -> list[Vehicle]:
+        tables = self._tables
+        if tables.fleet:
+            fleet = read_fleet(tables.fleet, self._overrides, self._clock, self._faults, self.notes)
+        else:
+            fleet = self._like_vans(tables.vans or 1, tables.capacity_l or 0)
+        if tables.shift is None:
+            return fleet
+        try:
+            shift = self._clock.span(tables.shift)
+        except ValueError as error:
+            raise InputError(f"--shift is {tables.shift!r}, which {error}") from error
+        return [vehicle.model_copy(update={"shift_s": vehicle.shift_s or shift}) for vehicle in fleet]
+
+    def _like_vans(self, vans: int, capacity_l: float) -> list[Vehicle]:
+        if not 0.1 <= capacity_l <= _MAX_LITRES:
+            raise InputError(f"--capacity-l must lie between 0.1 and {_MAX_LITRES}, not {capacity_l}")
+        if vans > MAX_VANS:
+            raise InputError(f"--vans is {vans}, and the limit is {MAX_VANS}")
+        capacity_dl = floor(Decimal(str(capacity_l)) * 10)
+        if capacity_dl / 10 != capacity_l:
+            self.notes.append(f"The capacity was rounded down to {litres(capacity_dl)} l.")
+        return [Vehicle(id=f"V{number}", capacity_dl=capacity_dl) for number in range(1, vans + 1)]
+
+    def _read_orders(self, needs_loads: bool) -> None:
+        """A load is read only if the vans have a limit on it."""
+        path, limits = self._tables.orders, {"volume": "capacity_dl", "weight": "capacity_g"}
+        limited = [field for field, key in limits.items() if any(getattr(each, key) for each in self._fleet)]
+        unread = self._ignored | (limits.keys() - limited)
+        columns = {field: column for field, column in ORDER_COLUMNS.items() if field not in unread}
+        sheet = read_sheet(path, columns, self._overrides, self._faults)
+        place_field = self._place_field(sheet)
+        needed = ["id" if needs_loads and "stop" not in sheet.matches else None]
+        needed += ["latitude", "longitude"] if self._tables.times is None else []
+        lacking = [field for field in needed if field and field not in sheet.matches]
+        unlimited = [field for field in limited if field not in sheet.matches]
+        if needs_loads and limited and unlimited == limited:
+            lacking.append("volume_l" if "volume" in limited else "weight_kg")
+        elif needs_loads:
+            self.notes += [
+                f"The orders have no {field}, so the vans' limit on it is not kept." for field in unlimited
+            ]
+        for field in lacking:
+            self._faults.add(
+                f"{path}: has no column for {field}; name one so, or pass --column {field}=HEADING"
+            )
+        self.orders = read_orders(sheet, place_field, self._clock, self.notes)
+        has_map = self._depot and all(order.point for order in self.orders)
+        self.notes += sheet.notes(() if has_map else ("latitude", "longitude"))
+        for entry in sheet.entries if self._tables.times is None else ():
+            for field in ("latitude", "longitude"):
+                if field in sheet.matches and not entry.text(field):
+                    entry.fault(field, "is missing")
+
+    def _place_field(self, sheet: Sheet) -> str:
+        """Without a `stop`, each order is one, unless the times go by customer or by address."""
+        if "stop" in sheet.matches:
+            return "stop"
+        known = set(map(name_key, self._times.names if self._times else ()))
+        fields = [field for field in ("id", "customer", "address") if field in sheet.matches] or ["id"]
+        return max(
+            fields, key=lambda field: sum(name_key(each.text(field)) in known for each in sheet.entries)
         )
-    travel: dict[int, list[int]] = {}
-    for line, (name, *cells) in table.rows:
-        place = f"{path}, line {line}"
-        if _key(name) not in nodes:
-            raise InputError(f"{place}: {unknown('stop', name, names)}")
-        origin = nodes[_key(name)]
-        if origin in travel:
-            raise InputError(f"{place}: {name!r} has two rows")
-        if len(cells) > len(names):
-            raise InputError(f"{place}: is not square: {len(cells)} times for {len(names)} columns")
-        cells += [""] * (len(names) - len(cells))
-        travel[origin] = [
-            0
-            if node == origin
-            else _seconds(table, cell, f"{place}: the time from {name!r} to {names[node]!r}")
-            for node, cell in enumerate(cells)
+
+    def _check_coordinates(self, depot: Point) -> None:
+        placed = [(order.entry, order.point) for order in self.orders if order.point]
+        swapped = [(entry, point) for entry, point in placed if looks_swapped(point, depot)]
+        if len(swapped) == len(placed) > 0:
+            self._faults.add(
+                f"{self._tables.orders}: latitude and longitude look swapped, in every row or in --depot: "
+                "the orders lie far from the depot, and would be near it the other way round"
+            )
+            return
+        for entry, point in swapped:
+            self._faults.add(
+                f"{entry.place()}: latitude and longitude look swapped ({point.lat:g}, {point.lng:g})"
+            )
+        for entry, point in placed:
+            if point == (0, 0) and kilometres([depot], [point]).item() > 500:
+                self._faults.add(f"{entry.place()}: lies at 0, 0, as does an address that was not found")
+        if abs(depot.lat) > _FARTHEST_NORTH >= abs(depot.lng):
+            self.notes.append(
+                "The whole day lies near a pole. Are latitude and longitude swapped everywhere?"
+            )
+
+    def _places(self) -> tuple[int, dict[str, int]]:
+        """The depot's place among the names of the times, and those of all names."""
+        if self._times is None:
+            return 0, {}
+        names = self._times.names
+        places = {name_key(name): place for place, name in enumerate(names)}
+        wanted = self._tables.depot if self._depot is None else None
+        if wanted and name_key(wanted) not in places:
+            self._faults.add(f"--depot: {unknown('place', wanted, names)}")
+        depot = places.get(name_key(wanted or names[0]), 0)
+        stops = [name for name in names if name != names[depot]]
+        for order in self.orders:
+            if places.get(name_key(order.place), depot) == depot:
+                is_depot = name_key(order.place) in places
+                problem = "that stop is the depot" if is_depot else unknown("stop", order.place, stops)
+                self._faults.add(f"{order.entry.place()}: parcel {order.id!r}: {problem}")
+        served = {name_key(order.place) for order in self.orders}
+        if idle := [name for name in stops if name_key(name) not in served]:
+            self.notes.append(f"Stops without parcels were left out: {some(idle)}.")
+        return depot, places
+
+    def _stops(self, keep_oversize_apart: bool) -> dict[str, list[Order]]:
+        """A place is a stop for each of its windows. An order that fits no van mustn't hold up the others."""
+        spellings = {name_key(name): name for name in (self._times.names if self._times else ())}
+        groups: dict[str, dict[str, list[Order]]] = {key: {} for key in spellings}
+        for order in self.orders:
+            key, mark = name_key(order.place), ""
+            if keep_oversize_apart and not self._fits_a_van(order):
+                mark = order.id
+            elif order.window_s:
+                mark = "-".join(map(time_of_day, order.window_s))
+            spellings.setdefault(key, order.place)
+            first = next(iter(groups.setdefault(key, {}).values()), [order])[0]
+            if self._times is None and first.point and order.point and first.point != order.point:
+                where = f"{order.entry.place()}: the stop {order.place!r}"
+                self._faults.add(f"{where} has other coordinates than in row {first.entry.line}")
+            groups[key].setdefault(mark, []).append(order)
+        return {
+            f"{spellings[key]} ({mark})" if mark and len(by_mark) > 1 else spellings[key]: orders
+            for key, by_mark in groups.items()
+            for mark, orders in by_mark.items()
+        }
+
+    def _fits_a_van(self, order: Order) -> bool:
+        return any(vehicle.room.holds(Load(order.volume_dl, order.weight_g or 0)) for vehicle in self._fleet)
+
+    def _is_plain(self) -> bool:
+        has_clock = self._tables.shift or any(order.window_s or order.service_s for order in self.orders)
+        return self._tables.fleet is None and not has_clock
+
+    def _refuse_oversize(self) -> None:
+        for order in self.orders if self._fleet else ():
+            if not self._fits_a_van(order):
+                sizes = (
+                    f"({litres(order.volume_dl)} l) is larger than a van ({litres(self._fleet[0].room.dl)} l)"
+                )
+                self._faults.add(f"{order.entry.place()}: parcel {order.id!r} {sizes}")
+
+    def _parcels(self, stops: dict[str, list[Order]]) -> list[dict[str, Any]]:
+        stop_of = {order.id: stop for stop, orders in stops.items() for order in orders}
+        return [
+            {
+                "id": order.id if order.quantity == 1 else f"{order.id}/{copy}",
+                "stop": stop_of[order.id],
+                "volume_dl": order.volume_dl,
+                "weight_g": order.weight_g,
+            }
+            for order in self.orders
+            for copy in range(1, order.quantity + 1)
         ]
-    return names, [travel[node] for node in range(len(names))]
 
-
-def _seconds(table: Table, cell: str, place: str) -> int:
-    seconds = table.number(cell, place)
-    if seconds < 0:
-        raise InputError(f"{place} is negative ({cell})")
-    if seconds > MAX_LEG_S:
-        raise InputError(f"{place} is too large ({cell}); the limit is {MAX_LEG_S} s, a week")
-    return round(seconds)
-
-
-def _read_parcels(
-    path: Path, names: list[str], capacity_dl: int, note: Callable[[str], None]
-) -> list[Parcel]:
-    table = read_table(
-        path, lambda row, _: set(_COLUMNS) <= set(map(_column, row)), f"the columns {', '.join(_COLUMNS)}"
-    )
-    header = list(map(_column, table.header))
-    if repeated := [column for column in _COLUMNS if header.count(column) > 1]:
-        raise InputError(f"{path}: has two columns named {repeated[0]}")
-    if not 0 < len(table.rows) <= MAX_PARCELS:
-        raise InputError(f"{path}: has {len(table.rows)} parcels; it must have 1 to {MAX_PARCELS}")
-    stops = {_key(name): name for name in names[1:]}
-    parcels: dict[str, Parcel] = {}
-    rounded = []
-    for line, row in table.rows:
-        place = f"{path}, line {line}"
-        if len(row) > len(header):
+    def _straight_times(self, firsts: Sequence[Order]) -> list[list[int]]:
+        speed = self._tables.speed_kmh or DEFAULT_SPEED_KMH
+        points = [point for point in (self._depot, *(order.point for order in firsts)) if point]
+        distances = kilometres(points, points)
+        seconds = np.ceil(distances * 3600 / speed)
+        if seconds.max() > MAX_LEG_S:
+            far = int(distances[0].argmax())
             raise InputError(
-                f"{place}: has more cells than the header; quote a value that holds {table.separator!r}"
+                f"{firsts[far - 1].entry.place()}: lies {distances[0, far]:.0f} km from the depot, "
+                f"and at {speed:g} km/h a leg would take more than a week"
             )
-        parcel_id, stop, volume = (
-            dict(zip(header, row, strict=False)).get(column, "") for column in _COLUMNS
+        self.notes.append(
+            f"Travel times are estimates: straight lines at {speed:g} km/h. Roads are longer, "
+            "so check the speed (--speed-kmh), or give real times (--times)."
         )
-        if parcel_id in parcels:
-            raise InputError(f"{place}: parcel {parcel_id!r} is listed twice")
-        if _key(stop) not in stops:
-            problem = (
-                "that stop is the depot" if _key(stop) == _key(names[0]) else unknown("stop", stop, names[1:])
-            )
-            raise InputError(f"{place}: parcel {parcel_id!r}: {problem}")
-        exact_dl = table.number(volume, f"{place}: volume_l") * 10
-        if exact_dl <= 0:
-            raise InputError(f"{place}: volume_l must be above 0, not {volume}")
-        if exact_dl > capacity_dl:
-            raise InputError(
-                f"{place}: parcel {parcel_id!r} ({volume} l) is larger than a van ({litres(capacity_dl)} l)"
-            )
-        if exact_dl % 1:
-            rounded.append(parcel_id)
-        parcels[parcel_id] = validate(
-            Parcel, {"id": parcel_id, "stop": stops[_key(stop)], "volume_dl": ceil(exact_dl)}, place
-        )
-    if rounded:
-        note(f"Volumes were rounded up to 0.1 l, so that no van is overloaded: {_some(rounded)}.")
-    return list(parcels.values())
+        travel: list[list[int]] = seconds.astype(int).tolist()
+        return travel
+
+    def _instance(self, fields: dict[str, Any], strict: bool) -> Instance:
+        """In the published format where that can hold the day."""
+        place = str(self._tables.orders)
+        if self._is_plain():
+            vans, capacity = len(self._fleet), self._fleet[0].room.dl
+            try:
+                instance = validate(Instance, fields | {"vans": vans, "capacity_dl": capacity}, place)
+                try:
+                    any_packing(instance.volumes(), vans, capacity)
+                except InputError as error:
+                    raise InputError(f"{place}: {error}") from error
+                return instance
+            except InputError:
+                if strict:
+                    raise
+        instance = validate(Instance, fields | {"fleet": [each.model_dump() for each in self._fleet]}, place)
+        if instance.timed and not all(vehicle.shift_s for vehicle in self._fleet):
+            self.notes.append("A van with no shift may leave from 00:00 on. --shift gives it one.")
+        return instance
+
+    def _meta(self, depot: int, stops: dict[str, list[Order]]) -> dict[str, Any]:
+        meta: dict[str, Any] = {"depot": self._times.names[depot] if self._times else "depot"}
+        points = [point for point in (self._depot, *(orders[0].point for orders in stops.values())) if point]
+        if len(points) > len(stops):
+            meta["lat"], meta["lng"] = map(list, zip(*points, strict=True))
+        for field in ("customer", "address"):
+            texts = {
+                stop: dict.fromkeys(each.entry.text(field) for each in orders)
+                for stop, orders in stops.items()
+            }
+            if known := {stop: "; ".join(filter(None, each)) for stop, each in texts.items() if any(each)}:
+                meta[field] = known
+        return meta

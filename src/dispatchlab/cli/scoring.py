@@ -21,6 +21,7 @@ from dispatchlab.cli.output import (
     refuse_to_overwrite,
 )
 from dispatchlab.cli.policies import ModelSettings, check_policy, find_player
+from dispatchlab.cli.solving import TimeLimit, print_gap, with_time_limit
 from dispatchlab.cli.task_sources import DEFAULT_EPISODES, choose, load
 from dispatchlab.comparison import Mean, Placing, compare
 from dispatchlab.envs import Policy, Problem
@@ -47,11 +48,12 @@ def grade(
     timeout: options.Timeout = 120,
     rules: options.RulesFile = None,
     seeds: options.Seeds = None,
+    time_limit: TimeLimit = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Score saved answers. A row's own `mode` comes before --mode. Exits 1 if the judge failed."""
     paid = options.rewards_with_judge(judge_model, judge_url, retries, timeout)
-    environment = options.open_environment(env, rules, seeds)
+    environment = with_time_limit(options.open_environment(env, rules, seeds), time_limit)
     mode, loaded = environment.resolve_mode(mode), load(environment, tasks)
     saved = read_answers(answers, environment, loaded, mode)
     if failed := len(loaded) - len(saved.problems):
@@ -62,6 +64,8 @@ def grade(
     _note_idle_judge(evaluation)
     if evaluation.transcripts or as_json:
         print_evaluation(evaluation, as_json, environment.points(evaluation.transcripts), every_flaw=True)
+    if not as_json:
+        print_gap(evaluation)
     raise Exit(1 if evaluation.failures else 0)
 
 
@@ -103,10 +107,11 @@ def evaluate_policies(
     ] = None,
     rules: options.RulesFile = None,
     seeds: options.Seeds = None,
+    time_limit: TimeLimit = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Play unseen tasks and score them. A model plays greedily. Exits 1 if a request failed."""
-    environment = options.open_environment(env, rules, seeds)
+    environment = with_time_limit(options.open_environment(env, rules, seeds), time_limit)
     settings = ModelSettings(max_reply_tokens, base_url, concurrency, retries, timeout, prompt, thinking)
     paid = options.rewards_with_judge(judge_model, judge_url, retries, timeout)
     mode, policies = environment.resolve_mode(mode), list(dict.fromkeys(policies))
@@ -189,8 +194,10 @@ def _print(evaluations: Mapping[str, Evaluation], placings: Sequence[Placing], a
         _print_judged(evaluations)
         for name, evaluation in evaluations.items():
             print_lost_points(evaluation, name)
+            print_gap(evaluation, name)
     elif first.transcripts:
         print_evaluation(first, as_json, {}, every_flaw=False)
+        print_gap(first)
 
 
 def _print_judged(evaluations: Mapping[str, Evaluation]) -> None:

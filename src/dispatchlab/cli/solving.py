@@ -1,9 +1,10 @@
 """The `solve` command."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from statistics import fmean
+from typing import Annotated, Any, Protocol, runtime_checkable
 
 from typer import Exit, Option
 
@@ -11,19 +12,59 @@ from dispatchlab.cli import options
 from dispatchlab.cli.output import note, note_cut_off, note_failures, progress_bar, refuse_to_overwrite
 from dispatchlab.cli.policies import ModelSettings, find_player
 from dispatchlab.cli.task_sources import load
-from dispatchlab.envs import Policy, Problem
+from dispatchlab.envs import Environment, Policy, Problem
 from dispatchlab.envs.loop import converse
 from dispatchlab.envs.task_files import answer_row, save_answers
 from dispatchlab.errors import InputError
-from dispatchlab.evaluation import Fallible, TokenLimited
+from dispatchlab.evaluation import Evaluation, Fallible, TokenLimited
 from dispatchlab.files import write_bytes
 from dispatchlab.terminal import printable
 
 _LONGEST_TIME_LIMIT_S = 86_400
 _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
+TimeLimit = Annotated[
+    float | None,
+    Option(
+        metavar="SECONDS", help="For the reference on each task, as a policy or in place of an answer key."
+    ),
+]
+
 Answers = Iterator[tuple[list[str], dict[str, Any]]]
 """Each problem's replies, and what else its row is to hold."""
+
+
+@runtime_checkable
+class ChecksOutput(Protocol):
+    """A file format in which not every file can hold the answers to any tasks."""
+
+    def check_output(self, path: Path, tasks: Sequence[Any]) -> None: ...
+
+
+@runtime_checkable
+class SolvesToGrade(Protocol):
+    """An environment that runs its reference to grade a task that has no answer key."""
+
+    def solving_within(self, seconds: float) -> Environment[Any]:
+        """The same environment, with that limit on each solve."""
+
+
+def with_time_limit(environment: Environment[Any], seconds: float | None) -> Environment[Any]:
+    """A reference that is exact and quick has no use for one."""
+    if seconds is None:
+        return environment
+    if not 0 < seconds <= _LONGEST_TIME_LIMIT_S:
+        raise InputError(f"--time-limit must lie above 0 and within {_LONGEST_TIME_LIMIT_S} seconds")
+    return environment.solving_within(seconds) if isinstance(environment, SolvesToGrade) else environment
+
+
+def print_gap(evaluation: Evaluation, policy: str | None = None) -> None:
+    """Of the valid plans for tasks that have a best known solution."""
+    gaps = [
+        gap for each in evaluation.transcripts if (gap := each.facts.outcome.metrics.get("gap")) is not None
+    ]
+    if gaps:
+        print(printable(f"{f'{policy}: ' if policy else ''}gap to the best known: {fmean(gaps):+.2%}"))
 
 
 def solve(
@@ -50,9 +91,7 @@ def solve(
     rules: options.RulesFile = None,
 ) -> None:
     """Answer tasks, by default with the reference solver, which ignores stored plans."""
-    environment = options.open_environment(env, rules)
-    if time_limit is not None and not 0 < time_limit <= _LONGEST_TIME_LIMIT_S:
-        raise InputError(f"--time-limit must lie above 0 and within {_LONGEST_TIME_LIMIT_S} seconds")
+    environment = with_time_limit(options.open_environment(env, rules), time_limit)
     if (time_limit or prove) and policy != "reference":
         raise InputError("--time-limit and --prove go with the policy reference alone")
     if prove and env != "pack_route":
@@ -63,6 +102,8 @@ def solve(
     problems = [
         Problem(environment, task, environment.resolve_mode(mode)) for task in load(environment, tasks)
     ]
+    if isinstance(files := environment.file_format, ChecksOutput):
+        files.check_output(output, [problem.task for problem in problems])
     failures: dict[str, str] = {}
     cut_off: set[str] = set()
     if prove:
@@ -96,11 +137,13 @@ def _deliver(
     for row in rows:
         if row["id"] in cut_off:
             row["cut_off"] = True
-    save_answers(output, [problem for problem, _, _ in solved], rows)
-    for problem, replies, more in solved:
-        lines = problem.environment.describe(problem.task, replies, problem.mode)
-        for line in (*lines, *(f"  {key}: {value}" for key, value in more.items())):
-            print(printable(line))
+    try:
+        save_answers(output, [problem for problem, _, _ in solved], rows)
+    finally:  # a file that can't be written must not cost the plans too
+        for problem, replies, more in solved:
+            lines = problem.environment.describe(problem.task, replies, problem.mode)
+            for line in (*lines, *(f"  {key}: {value}" for key, value in more.items())):
+                print(printable(line))
     note(f"Wrote {len(solved)} answer{'s' * (len(solved) > 1)} to {output}")
     if plot:
         from dispatchlab.drawing import render

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from typer import Option
 
+from dispatchlab.cli import day_tasks
 from dispatchlab.cli.crisis_tasks import CrisisFlags
 from dispatchlab.cli.dispatching import DateOrder
 from dispatchlab.cli.options import MOST_TASKS, Env, Named, RulesFile, Seed, open_environment
@@ -38,12 +39,18 @@ def write_tasks(
     from_amazon: Annotated[
         Path | None, Option(metavar="DIR", help="pack_route: cut tasks from the Amazon challenge's files.")
     ] = None,
-    parcels: Annotated[
-        Path | None, Option(help="pack_route: your own day's CSV of id, stop, volume_l.")
-    ] = None,
-    times: Annotated[Path | None, Option(help="Its square CSV of seconds, the depot first.")] = None,
-    vans: Annotated[int | None, Option(min=1, help="Its number of vans.")] = None,
-    capacity_l: Annotated[float | None, Option(help="The litres that each van holds.")] = None,
+    orders: day_tasks.Orders = None,
+    parcels: day_tasks.Parcels = None,
+    stops: day_tasks.Stops = None,
+    day_stops: day_tasks.DayStops = None,
+    fleet: day_tasks.Fleet = None,
+    vans: day_tasks.Vans = None,
+    capacity_l: day_tasks.CapacityL = None,
+    shift: day_tasks.Shift = None,
+    depot: day_tasks.Depot = None,
+    times: day_tasks.Times = None,
+    time_unit: day_tasks.TimeUnit = None,
+    speed_kmh: day_tasks.SpeedKmh = None,
     shipments: Annotated[
         Path | None,
         Option(help="shipment: your crisis, as for dispatch. With --tier, crises on its network."),
@@ -57,16 +64,18 @@ def write_tasks(
 ) -> None:
     """Generate tasks, or make one from your own day."""
     environment = open_environment(env, rules)
-    day = {"--parcels": parcels, "--times": times, "--vans": vans, "--capacity-l": capacity_l}
-    own_day = any(value is not None for value in day.values())
-    if (own_day or from_amazon) and env != "pack_route":
-        raise InputError(f"--from-amazon and {', '.join(day)} are for pack_route alone")
-    if own_day + named + (from_amazon is not None) > 1:
-        raise InputError("choose one of --named, --from-amazon and --parcels")
-    if split == "all" and (own_day or named):
-        raise InputError("--split all is for generated tasks; --named and --parcels make just one")
-    if own_day and (missing := [flag for flag in day if day[flag] is None]):
-        raise InputError(f"your own day also needs {', '.join(missing)}")
+    day = day_tasks.DayFlags(
+        orders, parcels, stops, day_stops, fleet, vans, capacity_l, shift, depot, times, time_unit, speed_kmh
+    )
+    if (day.given or from_amazon) and env != "pack_route":
+        raise InputError(f"{next(iter(day.given), '--from-amazon')} is for pack_route alone")
+    if bool(day.given) + named + (from_amazon is not None) > 1:
+        raise InputError(f"choose one of --named, --from-amazon and {next(iter(day.given), '--orders')}")
+    if split == "all" and (orders or parcels or named):
+        raise InputError("--split all is for generated tasks; --named, --orders and --parcels make just one")
+    if (stops and tier) or (orders and (tier or count)):
+        raise InputError("--orders makes one day, and --stops makes --count days; neither has a --tier")
+    own_days = day.network(column or ()) if stops else None
     crisis, todays_tasks = CrisisFlags(shipments, routes, now, date_order), None
     if crisis.given:
         crisis.check(env, named)
@@ -76,14 +85,14 @@ def write_tasks(
             todays_tasks = crisis.tasks(output.stem, column or ())
     tier, count = tier or next(iter(environment.tiers), ""), count or _DEFAULT_TASKS
     for part, path in _targets(environment, split, output).items():
-        refuse_to_overwrite(path, parcels, times, rules, shipments, routes)
+        refuse_to_overwrite(path, *day.files, rules, shipments, routes)
         tasks: list[Task]
         if todays_tasks:
             tasks = todays_tasks
-        elif parcels and times and vans and capacity_l is not None:
-            from dispatchlab.envs.pack_route.sources.own_day import read_day
-
-            tasks = [read_day(path.stem, parcels, times, vans, capacity_l, note)]
+        elif own_days:
+            tasks = _run(own_days(part, count, seed), count)
+        elif day.given:
+            tasks = [day.task(path.stem, column or ())]
         elif from_amazon:
             from dispatchlab.envs.pack_route.sources.amazon import amazon_jobs
 

@@ -90,7 +90,7 @@ HUGE = "\n".join(",".join([name, *(f"S{n}" for n in range(502))]) for name in ("
         ({"parcels": PARCELS.replace("Box 3", "Box 1")}, "'Box 1' is listed twice"),
         ({"parcels": PARCELS.replace("120.5", "120,5")}, "line 2: has more cells than the header"),
         ({"parcels": PARCELS.replace("300", "0")}, "must be above 0"),
-        ({"parcels": PARCELS.replace("volume_l", "weight")}, "expected the columns id, stop, volume_l"),
+        ({"parcels": PARCELS.replace("volume_l", "weight")}, "has no column for volume_l"),
         ({"times": TIMES.rpartition("Mill,")[0]}, "is not square"),
         ({"times": TIMES.replace(",90", ",90,5")}, "line 3: is not square"),
         ({"times": TIMES.replace(",50", ",-50")}, "from 'Café Nord' to 'Dock 4' is negative"),

@@ -5,8 +5,9 @@ import pytest
 
 from dispatchlab.envs.pack_route.rules import inspect
 from dispatchlab.envs.pack_route.solvers import baselines, proof, reference
+from dispatchlab.envs.pack_route.solvers.nearest import nearest_plan
 from dispatchlab.envs.pack_route.solvers.packing import any_packing, fewest_visits, first_fit_decreasing
-from dispatchlab.envs.pack_route.solvers.tours import best_tour, route_packing, tour_cost
+from dispatchlab.envs.pack_route.solvers.tours import best_tour, route_packing, tour_bound, tour_cost
 from dispatchlab.envs.pack_route.task import Instance
 from dispatchlab.errors import InputError
 from tests.helpers import pack_problems, pack_row
@@ -108,3 +109,19 @@ def test_stop_aware_makes_the_fewest_visits(seed):
         return len(set(zip(instance.parcel_nodes(), packing, strict=True)))
 
     assert visits(fewest_visits(instance, seed)) == min(map(visits, every_packing(instance)))
+
+
+@pytest.mark.parametrize(("stops", "parcels"), [(3, 4), (5, 60), (9, 9), (42, 50)])
+@pytest.mark.parametrize("time_limit", [None, 1e-6])
+def test_the_reference_is_never_worse_than_a_baseline_however_short_its_time(stops, parcels, time_limit):
+    instance = unruly(stops, stops, parcels)
+    rivals = [baselines.ffd(instance), baselines.stop_aware(instance), nearest_plan(instance)]
+    assert cost(instance, reference.solve(instance, time_limit)) <= min(
+        cost(instance, each) for each in rivals
+    )
+
+
+def test_the_bound_on_a_tour_is_one():
+    for instance in (unruly(seed, stops=5) for seed in range(20)):
+        nodes = range(1, 6)
+        assert 0 < tour_bound(instance, nodes) <= tour_cost(instance, best_tour(instance, nodes))
