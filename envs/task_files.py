@@ -16,7 +16,7 @@ from dispatchlab.files import validate
 from dispatchlab.terminal import printable
 
 _DATA_SET = re.compile(r"(?P<name>[^:]+)(?::(?P<config>[\w.-]*)(?::(?P<split>[\w.-]+))?)?")
-_HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+(?<!\.jsonl)(?<!\.json)(?<!\.csv)(?<!\.txt)")
+_HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+(?<!\.jsonl)(?<!\.json)(?<!\.csv)(?<!\.txt)(?<!\.vrp)")
 
 
 def load_tasks(environment: Environment[TaskT], source: str, default_split: str = "test") -> list[TaskT]:
