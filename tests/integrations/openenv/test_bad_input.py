@@ -114,12 +114,14 @@ def test_a_broken_message_leaves_the_episode_open(url_of):
         ("reset", rb'{"\ud800": 1}', "detail"),
         ("reset", b'{"seed": "\xff"}', "body"),
         ("reset", b'{"seed": %s}' % (b"[" * 900 + b"]" * 900), "detail"),
+        ("reset", b'{"func": 1}', "unknown key 'func'"),
+        ("step", b'{"action": {}, "self": 1}', "unknown key 'self'"),
         ("step", b'{"action": {"reply": NaN}}', "reply"),
         ("step", b'{"action": {"reply": ""}, "timeout_s": NaN}', "timeout_s"),
     ],
     ids=lambda value: f"{value!r:.30}",
 )
-def test_a_body_that_json_cannot_quote_back_is_the_clients_error(url_of, route, body, cause):
+def test_an_odd_body_is_the_clients_error(url_of, route, body, cause):
     response = requests.post(
         f"{url_of('shipment')}/{route}", body, headers={"Content-Type": "application/json"}
     )

@@ -3,16 +3,18 @@
 import json
 import socket
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import uvicorn
-from fastapi import FastAPI, Request
+from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
 from openenv.core.env_server import HTTPEnvServer
 from openenv.core.env_server.mcp_types import JsonRpcErrorCode, JsonRpcResponse
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.requests import HTTPConnection
 
 from dispatchlab.envs import Environment, Task
 from dispatchlab.envs.base import PromptStyle
@@ -34,6 +36,7 @@ def build_server(
 ) -> uvicorn.Server:
     # FastAPI's own documentation pages load scripts from other hosts.
     app = FastAPI(title=environment.name, version=_PROTOCOL_VERSION, docs_url=None, redoc_url=None)
+    app.router.dependencies.append(Depends(_refuse_clashing_keys))
     app.add_middleware(ScreenMessages)
     app.add_middleware(NoteDrops)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_MESSAGE_BYTES)
@@ -68,6 +71,16 @@ def listen(host: str, port: int) -> socket.socket:
     # asyncio sets this only on the sockets that it opens itself.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
     return listener
+
+
+async def _refuse_clashing_keys(connection: HTTPConnection) -> None:
+    """OpenEnv passes a body's keys as keyword arguments, beside two of its own."""
+    body = None
+    if isinstance(connection, Request) and connection.url.path in ("/reset", "/step"):
+        with suppress(ValueError, RecursionError):  # FastAPI refuses it with the cause
+            body = await connection.json()
+    if isinstance(body, dict) and (clashing := body.keys() & {"self", "func"}):
+        raise InputError(f"unknown key {min(clashing)!r}")
 
 
 def _bad_request(_: Request, error: Exception) -> Response:
