@@ -280,7 +280,9 @@ def _usual_match(table: Table, field: str, column: Column, free: Mapping[int, st
         if found:
             return found[0]
     for position, name in free.items():
-        if name in map(_squeezed, (field, *column.names)):
+        cells = (cell for _, row in table.rows for cell in row[position : position + 1])
+        # Words under such a name, as "express" under "service", are something else.
+        if name in map(_squeezed, (field, *column.names)) and any(cell[:1].isdigit() for cell in cells):
             raise InputError(_needs_unit(table, field, column, table.header[position]))
     if column.required:
         raise InputError(

@@ -12,7 +12,7 @@ from dispatchlab.envs.pack_route.solvers.construction import cheapest_insertion,
 from dispatchlab.envs.pack_route.solvers.drafts import Day, Draft, Drop
 from dispatchlab.envs.pack_route.solvers.packing import any_packing
 from dispatchlab.envs.pack_route.solvers.routing import Routing
-from dispatchlab.envs.pack_route.task import Instance, Plan
+from dispatchlab.envs.pack_route.task import MAX_STOPS, Instance, Plan
 
 _SMALL_DAY = (40, 200)
 """The most stops and parcels for which each parcel is a client."""
@@ -82,7 +82,9 @@ def _by_stop(day: Day, deadline: float) -> Draft:
             break
         routing = Routing(day, bundles, draft)
         if deadline == inf:
-            iterations = min(most, max(fewest, len(day.stops) ** 2))
+            # A very full fleet shares so many stops that each iteration takes far longer.
+            affordable = int(most * min(1, MAX_STOPS / len(bundles)) ** 2)
+            iterations = max(fewest, min(affordable, len(day.stops) ** 2))
             routing.run(MaxIterations(iterations), seed, routing.for_iterations(iterations))
         else:
             seconds = max(0, deadline - monotonic()) / (len(runs) - seed)

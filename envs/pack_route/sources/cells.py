@@ -6,7 +6,7 @@ from math import ceil, floor
 from unicodedata import normalize
 
 from dispatchlab.envs.pack_route.task import MAX_AMOUNT, MAX_LEG_S
-from dispatchlab.sheets import Entry
+from dispatchlab.sheets import Entry, Sheet
 
 Units = dict[str, Decimal]
 
@@ -35,11 +35,22 @@ def name_key(name: str) -> str:
     return " ".join(normalize("NFC", name).casefold().split())
 
 
+def without_totals(sheet: Sheet) -> list[Entry]:
+    """A row of sums is a fault, since it would pass for a very large van or order."""
+    entries = []
+    for entry in sheet.entries:
+        if name_key(next(filter(None, entry.cells))).rstrip(":") in ("total", "totals", "grand total", "sum"):
+            entry.faults.add(f"{entry.place()}: looks like a row of totals; remove it")
+        else:
+            entries.append(entry)
+    return entries
+
+
 def name_in(entry: Entry, field: str) -> str:
     """On one line, as a prompt needs it."""
     name = " ".join(entry.text(field).split())
-    if len(name) > 150 or re.search(r"[\x00-\x1f\x7f]", name):
-        entry.fault(field, "must be a name of at most 150 characters, with no control character")
+    if len(name) > 200 or re.search(r"[\x00-\x1f\x7f]", name):
+        entry.fault(field, "must be a name of at most 200 characters, with no control character")
     return name
 
 
@@ -49,6 +60,8 @@ def amount_in(entry: Entry, field: str, limit: bool, rounded: list[str], name: s
         entry.fault(field, "is missing")
     if (exact := entry.number(field)) is None:
         return None
+    if abs(exact) <= MAX_AMOUNT:
+        exact = round(exact, 6) or exact  # a program may write 79.4 as 79.400000000000006
     whole = floor(exact) if limit else ceil(exact)
     if exact < 0 or (limit and whole == 0):
         entry.fault(field, f"must be above 0, not {entry.text(field)}")

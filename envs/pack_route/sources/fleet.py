@@ -11,6 +11,7 @@ from dispatchlab.envs.pack_route.sources.cells import (
     count_in,
     name_in,
     some,
+    without_totals,
 )
 from dispatchlab.envs.pack_route.task import MAX_VANS, Vehicle
 from dispatchlab.errors import InputError
@@ -37,7 +38,7 @@ def read_fleet(
     sheet = read_sheet(path, FLEET_COLUMNS, overrides, faults)
     fleet: dict[str, Vehicle] = {}
     rounded: list[str] = []
-    for number, entry in enumerate(sheet.entries, start=1):
+    for number, entry in enumerate(without_totals(sheet), start=1):
         if "van" in sheet.matches and not entry.text("van"):
             entry.fault("van", "is missing")
         name, count = name_in(entry, "van") or f"V{number}", count_in(entry, "count", MAX_VANS)

@@ -12,7 +12,9 @@ from dispatchlab.sheets import Entry
 _EARTH_RADIUS_KM = 6371.0
 _NEAR_KM = 100
 """A place within this of the depot is never taken for a slip."""
-_DEGREES = re.compile(r"([+-]?\d{1,3}(?:[.,]\d+)?|[+-]?[.,]\d+)", re.ASCII)
+_FARTHEST_NORTH = 72
+"""In degrees. Hardly a road lies beyond it, to the north or the south."""
+_DEGREES = re.compile(r"[+-]?(?:\d{1,3}(?:[.,]\d+)?|[.,]\d+)(?:[eE][+-]?\d{1,2})?", re.ASCII)
 
 
 class Point(NamedTuple):
@@ -47,7 +49,26 @@ def point_in(entry: Entry) -> Point | None:
     return Point(lat, lng)
 
 
-def looks_swapped(point: Point, depot: Point) -> bool:
+def check_against_depot(placed: Sequence[tuple[Entry, Point]], depot: Point, notes: list[str]) -> None:
+    """Slips that leave valid coordinates. They go to the entries' faults."""
+    swapped = [(entry, point) for entry, point in placed if _looks_swapped(point, depot)]
+    if swapped and len(swapped) == len(placed):
+        entry = placed[0][0]
+        entry.faults.add(
+            f"{entry.table.path}: latitude and longitude look swapped, in every row or in --depot: "
+            "the orders lie far from the depot, and would be near it the other way round"
+        )
+        return
+    for entry, (lat, lng) in swapped:
+        entry.faults.add(f"{entry.place()}: latitude and longitude look swapped ({lat:g}, {lng:g})")
+    for entry, point in placed:
+        if point == (0, 0) and kilometres([depot], [point]).item() > _NEAR_KM:
+            entry.faults.add(f"{entry.place()}: lies at 0, 0, as does an address that was not found")
+    if abs(depot.lat) > _FARTHEST_NORTH >= abs(depot.lng):
+        notes.append("The whole day lies near a pole. Are latitude and longitude swapped everywhere?")
+
+
+def _looks_swapped(point: Point, depot: Point) -> bool:
     """It is far from the depot as written, and would be near it the other way round."""
     as_written, swapped = kilometres([depot], [point, point.swapped])[0]
     return bool(as_written > _NEAR_KM and swapped < min(as_written / 4, 10 * _NEAR_KM))

@@ -13,9 +13,10 @@ from dispatchlab.envs.pack_route.sources.cells import (
     count_in,
     name_in,
     some,
+    without_totals,
 )
 from dispatchlab.envs.pack_route.sources.geography import Point, point_in
-from dispatchlab.envs.pack_route.task import MAX_LEG_S, MAX_PARCELS
+from dispatchlab.envs.pack_route.task import MAX_LEG_S, MAX_PARCELS, Load
 from dispatchlab.errors import InputError
 from dispatchlab.sheets import Column, Entry, Sheet
 
@@ -58,6 +59,10 @@ class Order:
     window_s: tuple[int, int] | None
     service_s: int
 
+    @property
+    def load(self) -> Load:
+        return Load(self.volume_dl, self.weight_g or 0)
+
 
 def read_orders(sheet: Sheet, place_field: str, clock: DayClock, notes: list[str]) -> list[Order]:
     """What is wrong with a row goes to the sheet's faults."""
@@ -66,7 +71,7 @@ def read_orders(sheet: Sheet, place_field: str, clock: DayClock, notes: list[str
             f"{sheet.table.path}: has {len(sheet.table.rows)} parcels; it must have 1 to {MAX_PARCELS}"
         )
     rounded: dict[str, list[str]] = {"volume": [], "weight": []}
-    orders = [_order(entry, place_field, clock, rounded) for entry in sheet.entries]
+    orders = [_order(entry, place_field, clock, rounded) for entry in without_totals(sheet)]
     if (parcels := sum(order.quantity for order in orders)) > MAX_PARCELS:
         raise InputError(
             f"{sheet.table.path}: its quantities make {parcels} parcels; the limit is {MAX_PARCELS}"

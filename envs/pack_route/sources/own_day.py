@@ -9,32 +9,36 @@ from typing import Any
 
 import numpy as np
 
-from dispatchlab.envs.pack_route.schedule import clock as time_of_day
 from dispatchlab.envs.pack_route.solvers.drafts import Day
 from dispatchlab.envs.pack_route.solvers.packing import any_packing
-from dispatchlab.envs.pack_route.sources.cells import DayClock, name_key, some
+from dispatchlab.envs.pack_route.sources.cells import DayClock, name_key
 from dispatchlab.envs.pack_route.sources.fleet import FLEET_COLUMNS, read_fleet
-from dispatchlab.envs.pack_route.sources.geography import Point, kilometres, looks_swapped, parse_depot
+from dispatchlab.envs.pack_route.sources.geography import check_against_depot, kilometres, parse_depot
 from dispatchlab.envs.pack_route.sources.orders import ORDER_COLUMNS, Order, check_ids, read_orders
+from dispatchlab.envs.pack_route.sources.stops import (
+    Stops,
+    check_points,
+    find_depot,
+    gather,
+    instance_fields,
+    meta_of,
+)
 from dispatchlab.envs.pack_route.sources.travel_times import TIME_COLUMNS, TravelTimes, read_times
 from dispatchlab.envs.pack_route.task import (
     MAX_LEG_S,
     MAX_STOPS,
     MAX_VANS,
     Instance,
-    Load,
     PackRouteTask,
     Vehicle,
     litres,
 )
-from dispatchlab.errors import InputError, unknown
+from dispatchlab.errors import InputError
 from dispatchlab.files import validate
 from dispatchlab.sheets import Faults, Sheet, parse_overrides, read_sheet
 
 DEFAULT_SPEED_KMH = 25.0
 _MAX_LITRES = 10**7
-_FARTHEST_NORTH = 72
-"""In degrees. Hardly a road lies beyond it, to the north or the south."""
 
 
 @dataclass(frozen=True)
@@ -114,34 +118,23 @@ class _Reading:
         with self._faults.caught():
             self._read_orders(needs_loads)
         if self._depot:
-            self._check_coordinates(self._depot)
+            placed = [(order.entry, order.point) for order in self.orders if order.point]
+            check_against_depot(placed, self._depot, self.notes)
 
     def task(self, task_id: str, strict: bool) -> PackRouteTask:
-        depot, places = self._places()
-        stops = self._stops(keep_oversize_apart=not strict)
-        if len(stops) > MAX_STOPS:
-            self._faults.add(
-                f"{self._tables.orders}: has {len(stops)} stops, and the limit is {MAX_STOPS}. "
-                "Orders share a stop if they have the same `stop` and the same window"
-            )
-        elif strict and self._is_plain():
-            self._refuse_oversize()
+        times, depot = self._times, "depot"
+        if times:
+            name = None if self._depot else self._tables.depot
+            depot = find_depot(times, name, self.orders, self._faults, self.notes)
+        stops = self._stops(strict)
         self._faults.raise_all()
         firsts = [orders[0] for orders in stops.values()]
-        if self._times:
-            travel = self._times.among(
-                [depot, *(places[name_key(each.place)] for each in firsts)], self.notes
-            )
+        if times:
+            travel = times.among([depot, *(order.place for order in firsts)], self.notes)
         else:
             travel = self._straight_times(firsts)
-        fields: dict[str, Any] = {"stops": list(stops), "parcels": self._parcels(stops), "travel_s": travel}
-        if any(order.window_s for order in firsts):
-            fields["windows_s"] = [order.window_s for order in firsts]
-        if any(order.service_s for order in self.orders):
-            fields["service_s"] = [sum(order.service_s for order in orders) for orders in stops.values()]
-        return PackRouteTask(
-            id=task_id, instance=self._instance(fields, strict), meta=self._meta(depot, stops)
-        )
+        instance = self._instance(instance_fields(stops, self.orders) | {"travel_s": travel}, strict)
+        return PackRouteTask(id=task_id, instance=instance, meta=meta_of(stops, depot, self._depot))
 
     def _read_fleet(self) -> list[Vehicle]:
         tables = self._tables
@@ -172,6 +165,8 @@ class _Reading:
         path, limits = self._tables.orders, {"volume": "capacity_dl", "weight": "capacity_g"}
         limited = [field for field, key in limits.items() if any(getattr(each, key) for each in self._fleet)]
         unread = self._ignored | (limits.keys() - limited)
+        if self._depot is None:  # without the depot's point, those of the orders serve nothing
+            unread |= {"latitude", "longitude"}
         columns = {field: column for field, column in ORDER_COLUMNS.items() if field not in unread}
         sheet = read_sheet(path, columns, self._overrides, self._faults)
         place_field = self._place_field(sheet)
@@ -207,97 +202,28 @@ class _Reading:
             fields, key=lambda field: sum(name_key(each.text(field)) in known for each in sheet.entries)
         )
 
-    def _check_coordinates(self, depot: Point) -> None:
-        placed = [(order.entry, order.point) for order in self.orders if order.point]
-        swapped = [(entry, point) for entry, point in placed if looks_swapped(point, depot)]
-        if len(swapped) == len(placed) > 0:
+    def _stops(self, strict: bool) -> Stops:
+        """An order that fits in no van is a stop of its own, so that it holds up no other."""
+        rooms = {vehicle.room for vehicle in self._fleet}
+        oversize = [
+            each for each in self.orders if rooms and not any(room.holds(each.load) for room in rooms)
+        ]
+        for order in oversize if strict and self._is_plain() else ():
+            sizes = f"({litres(order.volume_dl)} l) is larger than a van ({litres(max(rooms).dl)} l)"
+            self._faults.add(f"{order.entry.place()}: parcel {order.id!r} {sizes}")
+        stops = gather(self.orders, self._times.names if self._times else (), {each.id for each in oversize})
+        if self._tables.times is None:
+            check_points(stops)
+        if len(stops) > MAX_STOPS:
             self._faults.add(
-                f"{self._tables.orders}: latitude and longitude look swapped, in every row or in --depot: "
-                "the orders lie far from the depot, and would be near it the other way round"
+                f"{self._tables.orders}: has {len(stops)} stops, and the limit is {MAX_STOPS}. "
+                "Orders share a stop if they have the same `stop` and the same window"
             )
-            return
-        for entry, point in swapped:
-            self._faults.add(
-                f"{entry.place()}: latitude and longitude look swapped ({point.lat:g}, {point.lng:g})"
-            )
-        for entry, point in placed:
-            if point == (0, 0) and kilometres([depot], [point]).item() > 500:
-                self._faults.add(f"{entry.place()}: lies at 0, 0, as does an address that was not found")
-        if abs(depot.lat) > _FARTHEST_NORTH >= abs(depot.lng):
-            self.notes.append(
-                "The whole day lies near a pole. Are latitude and longitude swapped everywhere?"
-            )
-
-    def _places(self) -> tuple[int, dict[str, int]]:
-        """The depot's place among the names of the times, and those of all names."""
-        if self._times is None:
-            return 0, {}
-        names = self._times.names
-        places = {name_key(name): place for place, name in enumerate(names)}
-        wanted = self._tables.depot if self._depot is None else None
-        if wanted and name_key(wanted) not in places:
-            self._faults.add(f"--depot: {unknown('place', wanted, names)}")
-        depot = places.get(name_key(wanted or names[0]), 0)
-        stops = [name for name in names if name != names[depot]]
-        for order in self.orders:
-            if places.get(name_key(order.place), depot) == depot:
-                is_depot = name_key(order.place) in places
-                problem = "that stop is the depot" if is_depot else unknown("stop", order.place, stops)
-                self._faults.add(f"{order.entry.place()}: parcel {order.id!r}: {problem}")
-        served = {name_key(order.place) for order in self.orders}
-        if idle := [name for name in stops if name_key(name) not in served]:
-            self.notes.append(f"Stops without parcels were left out: {some(idle)}.")
-        return depot, places
-
-    def _stops(self, keep_oversize_apart: bool) -> dict[str, list[Order]]:
-        """A place is a stop for each of its windows. An order that fits no van mustn't hold up the others."""
-        spellings = {name_key(name): name for name in (self._times.names if self._times else ())}
-        groups: dict[str, dict[str, list[Order]]] = {key: {} for key in spellings}
-        for order in self.orders:
-            key, mark = name_key(order.place), ""
-            if keep_oversize_apart and not self._fits_a_van(order):
-                mark = order.id
-            elif order.window_s:
-                mark = "-".join(map(time_of_day, order.window_s))
-            spellings.setdefault(key, order.place)
-            first = next(iter(groups.setdefault(key, {}).values()), [order])[0]
-            if self._times is None and first.point and order.point and first.point != order.point:
-                where = f"{order.entry.place()}: the stop {order.place!r}"
-                self._faults.add(f"{where} has other coordinates than in row {first.entry.line}")
-            groups[key].setdefault(mark, []).append(order)
-        return {
-            f"{spellings[key]} ({mark})" if mark and len(by_mark) > 1 else spellings[key]: orders
-            for key, by_mark in groups.items()
-            for mark, orders in by_mark.items()
-        }
-
-    def _fits_a_van(self, order: Order) -> bool:
-        return any(vehicle.room.holds(Load(order.volume_dl, order.weight_g or 0)) for vehicle in self._fleet)
+        return stops
 
     def _is_plain(self) -> bool:
         has_clock = self._tables.shift or any(order.window_s or order.service_s for order in self.orders)
         return self._tables.fleet is None and not has_clock
-
-    def _refuse_oversize(self) -> None:
-        for order in self.orders if self._fleet else ():
-            if not self._fits_a_van(order):
-                sizes = (
-                    f"({litres(order.volume_dl)} l) is larger than a van ({litres(self._fleet[0].room.dl)} l)"
-                )
-                self._faults.add(f"{order.entry.place()}: parcel {order.id!r} {sizes}")
-
-    def _parcels(self, stops: dict[str, list[Order]]) -> list[dict[str, Any]]:
-        stop_of = {order.id: stop for stop, orders in stops.items() for order in orders}
-        return [
-            {
-                "id": order.id if order.quantity == 1 else f"{order.id}/{copy}",
-                "stop": stop_of[order.id],
-                "volume_dl": order.volume_dl,
-                "weight_g": order.weight_g,
-            }
-            for order in self.orders
-            for copy in range(1, order.quantity + 1)
-        ]
 
     def _straight_times(self, firsts: Sequence[Order]) -> list[list[int]]:
         speed = self._tables.speed_kmh or DEFAULT_SPEED_KMH
@@ -321,14 +247,10 @@ class _Reading:
         """In the published format where that can hold the day."""
         place = str(self._tables.orders)
         if self._is_plain():
-            vans, capacity = len(self._fleet), self._fleet[0].room.dl
             try:
-                instance = validate(Instance, fields | {"vans": vans, "capacity_dl": capacity}, place)
-                try:
-                    any_packing(instance.volumes(), vans, capacity)
-                except InputError as error:
-                    raise InputError(f"{place}: {error}") from error
-                return instance
+                return _packable(
+                    fields | {"vans": len(self._fleet), "capacity_dl": self._fleet[0].room.dl}, place
+                )
             except InputError:
                 if strict:
                     raise
@@ -337,16 +259,11 @@ class _Reading:
             self.notes.append("A van with no shift may leave from 00:00 on. --shift gives it one.")
         return instance
 
-    def _meta(self, depot: int, stops: dict[str, list[Order]]) -> dict[str, Any]:
-        meta: dict[str, Any] = {"depot": self._times.names[depot] if self._times else "depot"}
-        points = [point for point in (self._depot, *(orders[0].point for orders in stops.values())) if point]
-        if len(points) > len(stops):
-            meta["lat"], meta["lng"] = map(list, zip(*points, strict=True))
-        for field in ("customer", "address"):
-            texts = {
-                stop: dict.fromkeys(each.entry.text(field) for each in orders)
-                for stop, orders in stops.items()
-            }
-            if known := {stop: "; ".join(filter(None, each)) for stop, each in texts.items() if any(each)}:
-                meta[field] = known
-        return meta
+
+def _packable(fields: dict[str, Any], place: str) -> Instance:
+    instance = validate(Instance, fields, place)
+    try:
+        any_packing(instance.volumes(), instance.vans, instance.capacity_dl)
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from error
+    return instance

@@ -35,9 +35,12 @@ class TravelTimes:
     """In the order in which they first come."""
     seconds: dict[Pair, int | None]
     """By the places of two names. `None` stands for a bad cell."""
+    square: bool
 
-    def among(self, places: Sequence[int], notes: list[str]) -> list[list[int]]:
+    def among(self, names: Sequence[str], notes: list[str]) -> list[list[int]]:
         """A pair that is listed one way only takes the same time back."""
+        known = {name_key(name): place for place, name in enumerate(self.names)}
+        places = [known[name_key(name)] for name in names]
         pairs = [(a, b) for a in dict.fromkeys(places) for b in dict.fromkeys(places) if a != b]
         absent = [pair for pair in pairs if pair not in self.seconds]
         if lacking := [self._leg((a, b)) for a, b in absent if a < b and (b, a) not in self.seconds]:
@@ -58,9 +61,8 @@ def read_times(
     table = read_table(
         path, lambda row, below: heads_pairs(row, below) or _heads_square(row, below), _EXPECTED
     )
-    if heads_pairs(table.header, []) and not _heads_square(
-        table.header, table.rows[0][1] if table.rows else []
-    ):
+    square = _heads_square(table.header, table.rows[0][1] if table.rows else [])
+    if not square:
         names, cells, worth = _pairs(table, overrides, faults, notes)
     else:
         names, cells = _square(table, faults)
@@ -78,7 +80,8 @@ def read_times(
         except InputError as error:
             faults.add(f"{table.place(line)}: the time from {names[a]!r} to {names[b]!r}{error}")
     _check_unit(path, [each for each in exact.values() if each], bool(worth), faults, notes)
-    return TravelTimes(path, names, {pair: round(exact[pair]) if pair in exact else None for pair in cells})
+    seconds = {pair: round(exact[pair]) if pair in exact else None for pair in cells}
+    return TravelTimes(path, names, seconds, square)
 
 
 def _heads_square(row: Row, below: Row) -> bool:

@@ -145,6 +145,18 @@ def test_times_come_as_pairs(case):
     assert (instance["travel_s"][0], instance["travel_s"][1][:3]) == ([0, 792, 864, 972, 1044], [828, 0, 72])
 
 
+def test_the_depot_of_a_list_of_pairs_is_the_first_place_with_no_order(day):
+    result, instance = day(
+        times="from,to,min\nA1,A2,1\nA1,A3,2\nA2,A3,3\nA1,H,4\nA2,H,5\nA3,H,6\n", depot=None
+    )
+    assert instance["travel_s"][0] == [0, 240, 300, 360] and "The depot is taken to be H" in result.err
+
+
+def test_a_column_of_words_is_not_taken_for_a_service_time(day):
+    result, _ = day(orders="id,lat,lng,kg,service\nA1,12.9,77.6,1,express\n")
+    assert result.code == 0 and "not used: service" in result.err
+
+
 def test_thousands_and_durations_are_read(case):
     instance = case("parcels-thousands", "times-hms")[1]
     assert (instance["parcels"][0]["volume_dl"], instance["travel_s"]) == (12505, [[0, 600], [610, 0]])
@@ -201,6 +213,8 @@ def test_the_header_names_the_unit_and_a_flag_the_depot(day, times):
             [],
         ),
         ({"window_start,window_end": "Slot", "00,11": "00-11", "00,16": "00 to 16", ",,,": ",,"}, []),
+        ({",40,": ",40.000000000000006,", "12.95": "1.295E+01"}, []),
+        ({"\n": ",express\n", "service_min,express": "service_min,service"}, []),
     ],
 )
 def test_other_names_units_and_forms_give_the_same_day(day, changes, flags):
@@ -282,6 +296,11 @@ def test_all_errors_of_all_files_come_at_once(day):
         ({"times": "from,to,s\nHub,A1,60\n"}, "has no column for time"),
         ({"times": "from,to,sec\nHub,A1,60\nHub,A2,60\nHub,A3,600\n"}, "has no time from 'A1' to 'A2'"),
         ({"times": ",Hub,A1\nHub,0,1:30\nA1,1:30,0\n"}, "could be minutes or hours"),
+        ({"fleet": FLEET + "Total,130,,\n"}, "line 4: looks like a row of totals"),
+        (
+            {"orders": "stop,lat,lng,kg\nMill,12.9,77.6,1\nMill,13,77.6,1\n"},
+            "other coordinates than in row 2",
+        ),
         ({"depot": None}, "also needs --times (or --depot LAT,LNG)"),
         ({"vans": 2}, "choose one of --fleet and --vans"),
         ({"speed_kmh": "nan"}, "--speed-kmh must lie"),
