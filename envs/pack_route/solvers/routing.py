@@ -18,6 +18,8 @@ from dispatchlab.envs.pack_route.task import Load
 
 _OVERLOAD_PRICE = 20
 """In a short run, the most that overloading by one average parcel costs, in average legs."""
+_BRIMFUL, _BRIMFUL_PRICE = 0.98, 200
+"""A search seldom finds its way back from an overload of a fleet this full, so that starts dearer."""
 _PRIZE = 4
 """For serving a stop that may be skipped, in the day's longest legs."""
 
@@ -92,6 +94,11 @@ class Routing(pyvrp.IteratedLocalSearchCallbacks):
         leg = self._average_leg()
         gain = _PRIZE * self._prize if self._may_skip else 2 * leg
         averages = [fmean(each) or 1 for each in zip(*(bundle.load for bundle in self._bundles), strict=True)]
+        rooms = Load.of(vehicle.room for vehicle in self._day.vehicles)
+        if any(
+            len(self._bundles) * each > _BRIMFUL * room for each, room in zip(averages, rooms, strict=True)
+        ):
+            gain = max(gain, _BRIMFUL_PRICE * leg)
         return pyvrp.SolveParams(
             ils=pyvrp.IteratedLocalSearchParams(
                 history_length=min(300, max(20, iterations // 50)), callbacks=self
