@@ -25,8 +25,9 @@ test-verifiers: .venv-verifiers/installed
 		src/dispatchlab/integrations/verifiers/*.py
 	.venv-verifiers/bin/pytest --confcutdir tests/verifiers tests/verifiers $(ARGS)
 
-gpu-check: .venv/installed
-	$(BIN)/python benchmarks/gpu_check.py $(ARGS)
+# It installs nothing, since a GPU node may have no network.
+gpu-check:
+	$(if $(wildcard .venv/installed),$(BIN)/python,$(PYTHON)) benchmarks/gpu_check.py $(ARGS)
 
 # Needs ollama, llama-server and llama.cpp's convert_hf_to_gguf.py on the path.
 serve-check: .venv/installed

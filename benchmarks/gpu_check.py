@@ -1,23 +1,30 @@
 """Checks this machine's GPU paths on random weights, and prints a table for a bug report.
 
 Each check does its work in a process of its own, with a time limit, so that the others go on if it crashes.
+None needs a network, the routing solvers or Weights & Biases.
 """
 
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from tempfile import TemporaryDirectory
 from time import monotonic
+
+from scipy.stats import linregress
 
 from dispatchlab.adapters import ADAPTER_FILES
 from dispatchlab.cli.doctor import machine, versions
 from dispatchlab.config import load_curriculum, load_profile
+from dispatchlab.envs import Transcript
 from dispatchlab.errors import InputError
+from dispatchlab.files import read_jsonl
 from dispatchlab.runs import RunFolder
 from dispatchlab.stage import WARM_START, Stage
 from dispatchlab.train.backends.startup import check_backend, require_training_stack
@@ -32,6 +39,7 @@ BACKENDS = {
     "vLLM": ["sampler=vllm"],
 }
 BRIEF = ["warmstart.steps=2", "steps=2", "step_factor=1", "tasks_per_step=1", "val_tasks=2"]
+CURRICULUM = Path(__file__).with_name("gpu_check.yaml")
 
 Row = tuple[str, str]
 """A verdict, and its details."""
@@ -54,6 +62,8 @@ class Checks:
         yield "sampling passes: tree, fixed and compiled", self._samplers
         for name, settings in BACKENDS.items():
             yield f"training: {name}", partial(self._train, name, settings)
+        yield "two ranks", self._two_ranks
+        yield "reward rises", self._reward_rises
 
     def _make_models(self) -> Row:
         import torch
@@ -73,25 +83,12 @@ class Checks:
         return "pass" if all(agree for *_, agree in found) else "FAIL", f"errors from fp32: {details}"
 
     def _benchmark(self) -> Row:
-        flags = [
-            "--json",
-            "--workloads",
-            "untrained",
-            "--steps",
-            1,
-            "--group-size",
-            8,
-            "--set",
-            "tasks_per_step=1",
-        ]
-        model = ["--set", f"model={json.dumps(str(self._folder / 'large'))}", "--set", "micro_batch=2"]
-        report = json.loads(self._python(Path(__file__).with_name("step.py"), *flags, *model))
-        sides = [
-            f"{side} {figures['step_s']:.1f} s, {figures['peak_gb']:.1f} GB"
-            for side, figures in report["figures"]["untrained"].items()
-        ]
-        speedup = report["worst_case"]["untrained"]
-        return "pass", f"{speedup:.1f}x ({'; '.join(sides)}). The worst case: random replies share nothing"
+        flags = ["--json", "--workloads", "gpu_check", "--steps", "1"]
+        model = json.dumps(str(self._folder / "large"))
+        flags += _as_flags(["tasks_per_step=1", f"model={model}", "micro_batch=2"])
+        report = json.loads(self._python(Path(__file__).with_name("step.py"), *flags))
+        verdict, details = judge_speed(report["figures"]["gpu_check"])
+        return "not judged" if self._toy else verdict, details  # at toy size, only overheads are timed
 
     def _samplers(self) -> Row:
         found = json.loads(self._python(Path(__file__).with_name("passes.py"), self._folder / "large"))
@@ -106,7 +103,7 @@ class Checks:
 
         _require(settings)
         run, model = RunFolder(self._folder / "runs" / name), self._folder / "qwen2"
-        flags = [word for setting in (*BRIEF, *settings) for word in ("--set", setting)]
+        flags = _as_flags([*BRIEF, *settings])
         # Two phases, since the second takes over the first one's adapter, and its vLLM engine.
         flags += ["--profile", "gpu", "--phase", "2", "--model", str(model), "--output-dir", str(run.path)]
         self._python("-m", "dispatchlab", "train", *flags)
@@ -116,13 +113,68 @@ class Checks:
         PretrainedModel.open(str(model)).load("auto", stages[-1].adapter)
         return "pass", "a warm start and two phases changed the adapter, and it loads in plain PEFT"
 
-    def _python(self, *arguments: object) -> str:
+    def _two_ranks(self) -> Row:
+        import two_ranks
+
+        from dispatchlab.lm.hardware import gpus
+
+        on_gpus, model = len(gpus()) > 1, self._folder / "qwen2"
+        flags = ["--profile", "gpu", "--phase", "1", *_as_flags([*BRIEF, "prompt=terse"])]
+        on_cpu = {} if on_gpus else {"CUDA_VISIBLE_DEVICES": "", "ACCELERATE_USE_CPU": "1"}
+        self._python(*two_ranks.launch_arguments([model], flags), **on_cpu)
+        where = "on two GPUs" if on_gpus else "on the CPU, for want of two GPUs"
+        if two_ranks.ranks_agree(model / two_ranks.RUN / "phase1"):
+            return "pass", f"equal weights after a warm start and a phase, {where}"
+        return "FAIL", f"the weights differ, {where}"
+
+    def _reward_rises(self) -> Row:
+        """With a large group of single, short replies. Long random ones would bury the signal in noise."""
+        from transformers import AutoConfig, GenerationConfig
+
+        run, model = RunFolder(self._folder / "runs" / "reward"), self._folder / "brief"
+        shutil.copytree(self._folder / "qwen2", model)
+        every_second_token = range(0, AutoConfig.from_pretrained(model).vocab_size, 2)
+        GenerationConfig(eos_token_id=list(every_second_token)).save_pretrained(model)
+        flags = ["--curriculum", CURRICULUM, "--profile", "gpu", "--model", model]
+        tasks = "[{env: shipment, tier: easy, mode: one_shot}]"
+        changes = [f"tasks={tasks}", f"val={tasks}", "group_size=128", "tasks_per_step=1", "val_tasks=1"]
+        rate_factor = 3 if self._toy else 1  # a narrower model needs a higher rate
+        settings = _as_flags([*changes, f"rate_factor={rate_factor}", "prompt=terse"])
+        self._python("-m", "dispatchlab", "train", *flags, *settings, "--output-dir", run.path)
+        return judge_rewards([row["reward"] for _, row in read_jsonl(run.stage(Stage.phase(1)).metrics)])
+
+    def _python(self, *arguments: object, **variables: str) -> str:
         command = [sys.executable, *map(str, arguments)]
-        environment = os.environ | {"WANDB_MODE": "disabled", "HF_HUB_OFFLINE": "1"}
+        environment = os.environ | {"WANDB_MODE": "disabled", "HF_HUB_OFFLINE": "1"} | variables
         left = min(SECONDS_A_CHECK, self._deadline - monotonic())
         return subprocess.run(
             command, capture_output=True, text=True, check=True, timeout=left, env=environment
         ).stdout
+
+
+def share_of_digits(transcript: Transcript) -> float:
+    text = "".join(transcript.replies)
+    return sum(map(str.isdigit, text)) / max(1, len(text))
+
+
+def judge_speed(sides: Mapping[str, Mapping[str, float]]) -> Row:
+    speedup = sides["stock"]["step_s"] / sides["ours"]["step_s"]
+    costs = "; ".join(
+        f"{side} {each['step_s']:.1f} s, {each['peak_gb']:.1f} GB" for side, each in sides.items()
+    )
+    details = f"{speedup:.2f}x ({costs}). The worst case: random replies share nothing"
+    return "pass" if speedup >= 1 else "FAIL", details
+
+
+def judge_rewards(by_step: Sequence[float]) -> Row:
+    rises = linregress(range(len(by_step)), by_step, alternative="greater").pvalue < 0.005
+    first, last = fmean(by_step[:3]), fmean(by_step[-3:])
+    details = f"the share of digits in a reply went from {first:.2f} to {last:.2f} in {len(by_step)} steps"
+    return "pass" if rises else "FAIL", details
+
+
+def _as_flags(settings: Sequence[str]) -> list[str]:
+    return [word for setting in settings for word in ("--set", setting)]
 
 
 def _require(settings: list[str]) -> None:

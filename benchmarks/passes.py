@@ -15,6 +15,7 @@ from dispatchlab.lm.samplers.base import Request, decoding
 from dispatchlab.lm.tree.attention import takes_tree
 from dispatchlab.lm.tree.drafting import Drafter
 from dispatchlab.lm.tree.sampler import CompiledSampler, FixedSampler, TreeSampler
+from dispatchlab.train.backends.startup import require_training_stack
 
 SAMPLERS = {"tree": TreeSampler, "fixed": FixedSampler, "compiled": CompiledSampler}
 PROMPT, REPLY_TOKENS, GROUP = tuple(range(3, 103)), 64, 8
@@ -46,4 +47,5 @@ def measure(name: str) -> dict[str, tuple[float, float]]:
 
 
 if __name__ == "__main__":
+    require_training_stack()
     print(json.dumps(measure(sys.argv[1])))

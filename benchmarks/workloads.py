@@ -61,6 +61,7 @@ WORKLOADS |= {  # whole episodes, and how they scale
     "pack_route_14_stops": Workload("pack_route", "medium", warm=True, stops=14),
     "pack_route_easy": Workload("pack_route", "easy", warm=True),
     "group_x4": Workload("pack_route", "easy", warm=True, group_factor=4),
+    "gpu_check": Workload(str(Path(__file__).with_name("gpu_check.yaml")), "easy"),
     "prompt_x10": Workload("pack_route", "easy", warm=True, prompt_factor=10),
 }
 

@@ -38,8 +38,11 @@ from dispatchlab.envs.task_files import save_tasks
 from dispatchlab.errors import InputError
 from dispatchlab.lm import unsloth_loading
 from dispatchlab.lm.loading import PretrainedModel
+from dispatchlab.lm.samplers.base import Request
+from dispatchlab.lm.samplers.generate import CachingGenerateSampler
 from tests.conftest import QUICK
 from tests.helpers import SHIPMENT, read_rows, shipment_problems
+from tests.lm.families import FAMILIES
 from tests.tiny import tiny_tokenizer
 from tests.train.runs import weights
 
@@ -130,12 +133,15 @@ def runs(model, tmp_path_factory, request):
 
 def test_the_gpu_loader_names_each_argument_that_we_pass(model):
     lora = {"r": 4, "lora_alpha": 8, "target_modules": "all-linear"}
-    loader = unsloth_loading.UnslothLoader(PretrainedModel.open(str(model)), load_profile("colab"), lora)
+    base = PretrainedModel.open(str(model))
+    loader = unsloth_loading.UnslothLoader(base, load_profile("colab"), lora)
     fast = unsloth.FastLanguageModel
     assert not issubclass(fast, FastCPUModel)
     # Both take **kwargs, and so would swallow a misspelt name.
     assert {*loader.model_arguments()} <= {*inspect.signature(fast.from_pretrained).parameters}
-    assert {*loader.lora_arguments(None, 0)} <= {*inspect.signature(fast.get_peft_model).parameters}
+    assert {*loader.lora_arguments(base.skeleton(), None, 0)} <= {
+        *inspect.signature(fast.get_peft_model).parameters
+    }
 
 
 def test_the_trainers_are_unsloths():
@@ -165,6 +171,10 @@ def test_none_of_its_own_defaults_reaches_the_trainer(runs, stage):
     }
     unused |= {"vllm_importance_sampling_correction"}
     meant = {"output_dir", "gradient_checkpointing_kwargs", "max_length"}
+    if stage == "phase1":  # the tree takes a step's rows at once, and Unsloth `micro_batch` of them at a time
+        passes = ours["per_device_train_batch_size"] // 8
+        ours |= {"per_device_train_batch_size": 8}
+        ours |= {"gradient_accumulation_steps": passes, "steps_per_generation": passes}
     assert {key for key in ours if theirs[key] != ours[key]} <= unused | meant
     assert theirs.get("max_length", 8192) == 8192  # the model's context, so that nothing is cut
 
@@ -181,3 +191,50 @@ def test_a_model_with_no_token_to_spare_is_refused(tiny_dir):
     base.chat.stop_ids |= {tiny_tokenizer().convert_tokens_to_ids("<|endoftext|>")}
     with pytest.raises(InputError, match="no special token to spare"):
         unsloth_loading.reserve_pad_token(base)
+
+
+@pytest.mark.parametrize(
+    ("name", "text_only", "layer"),
+    [("Qwen3.5", True, "in_proj_qkv"), ("Gemma 3", False, "q_proj"), ("Phi-3.5", False, "qkv_proj")],
+)
+def test_it_is_asked_for_the_class_and_the_layers_that_the_plain_back_end_has(
+    tmp_path, name, text_only, layer
+):
+    base = PretrainedModel.open(str(FAMILIES[name].save(tmp_path)))
+    lora = {"r": 4, "lora_alpha": 8, "target_modules": "all-linear"}
+    loader = unsloth_loading.UnslothLoader(base, load_profile("colab"), lora)
+    arguments = loader.model_arguments()
+    assert {*arguments} <= {*inspect.signature(unsloth.FastLanguageModel.from_pretrained).parameters}
+    assert arguments.get("text_only", False) == text_only
+    assert layer in loader.lora_arguments(base.skeleton(), None, 0)["target_modules"]
+
+
+def test_its_decoders_stop_leaving_shared_heads_to_sdpa(monkeypatch):
+    for module in (decoders := [unsloth.models.llama, unsloth.models.qwen3]):
+        monkeypatch.setattr(module, "SDPA_HAS_GQA", True)  # it raises if Unsloth renames the switch
+    unsloth_loading.repeat_shared_heads()
+    assert not any(module.SDPA_HAS_GQA for module in decoders)
+
+
+def test_its_decoder_takes_our_cache_and_reads_only_the_new_tokens(model):
+    """Its own code prepares the pass. The kernels that would then run need a GPU."""
+    plain = PretrainedModel.open(str(model)).load("fp32")
+    sampler, generate, calls = CachingGenerateSampler(plain, frozenset({0}), 1.0), plain.generate, []
+
+    def as_unsloth_prepares_it(**arguments):
+        if cache := arguments.get("past_key_values"):
+            prepare = unsloth.models.llama._fast_prepare_inputs_for_generation
+            calls.append(
+                prepare(plain, arguments["input_ids"], arguments["attention_mask"], past_key_values=cache)
+            )
+        return generate(**arguments)
+
+    plain.generate = as_unsloth_prepares_it
+    prompts = [tuple(range(100, 120)), tuple(range(100, 110))]
+    replies = sampler.sample([Request(slot, prompt, 3, "") for slot, prompt in enumerate(prompts)])
+    sampler.sample([Request(slot, (*prompts[slot], *replies[slot].ids, 7, 8), 1, "") for slot in (0, 1)])
+    (inputs,) = calls
+    assert inputs["input_ids"].tolist() == [[each.ids[-1], 7, 8] for each in replies]
+    assert inputs["position_ids"].tolist() == [[22, 23, 24], [12, 13, 14]]
+    assert inputs["past_key_values"][0][0].shape[2] == 22
+    assert hasattr(unsloth.models.vision, "unsloth_base_fast_generate")  # by which `takes_a_cache` goes

@@ -6,6 +6,7 @@ of it passes through the installed library's own classes.
 
 import inspect
 from copy import deepcopy
+from importlib import import_module
 from importlib.util import find_spec
 
 import pytest
@@ -15,14 +16,23 @@ if not find_spec("vllm"):
 
 import torch
 import vllm
+from mistral_common.integrations.chat_templates.chat_templates import generate_chat_template
+from mistral_common.tokens.tokenizers.base import TokenizerVersion
 from vllm.logprobs import append_logprobs_for_next_position, create_sample_logprobs
 from vllm.v1.core.sched.utils import check_stop
 from vllm.v1.request import Request as EngineRequest
 
 from dispatchlab.errors import TrainingError
+from dispatchlab.lm.chat import ChatFormat
 from dispatchlab.lm.samplers.base import Request
 from dispatchlab.lm.samplers.vllm import VllmSampler
 from dispatchlab.train.trl_adapter.vllm_engine import LastingVllm
+from dispatchlab.train.planning.plan import plan_run
+from dispatchlab.train.planning.request import Request as TrainRequest
+from dispatchlab.train.stages.curriculum_run import CurriculumRun
+from tests.conftest import QUICK
+from tests.lm.families import FAMILIES
+from tests.lm.test_templates import ANSWERS, assert_served_as_trained, chat_of
 from tests.train.runs import stage_run
 from dataclasses import replace
 
@@ -111,3 +121,38 @@ def test_vllms_scheduler_ends_a_reply_where_our_samplers_do(drawn, kept):
     sample = SAMPLER.read(REQUESTS[0], vllm.RequestOutput("0", None, [5, 6], None, [completion], True))
     assert (sample.ids, sample.finished) == (drawn[:kept], True)
     assert sample.logprobs == [-token / 10 for token in drawn[:kept]]
+
+
+def test_the_engine_has_room_for_the_largest_phase(tiny_dir, run, started):
+    settings = [f"model={tiny_dir}", "sampler=vllm", "precision=bf16", "warmstart.steps=0"]
+    plan = plan_run(TrainRequest(QUICK[1], QUICK[3], settings, output_dir=run))
+    CurriculumRun(plan).stage_run(plan.stages[1]).build_trainer()
+    assert [each.group_size for each in plan.curriculum.phases.values()] == [4, 4, 6, 4]
+    assert started[0]["max_num_seqs"] == 6
+
+
+@pytest.mark.parametrize(
+    ("name", "module", "served_as"),
+    [
+        ("Qwen3.5", "qwen3_5", "Qwen3_5ForConditionalGeneration"),
+        ("Gemma 3", "gemma3_mm", "Gemma3ForConditionalGeneration"),
+    ],
+)
+def test_vllm_finds_the_weights_of_a_model_that_also_sees(tmp_path, run, started, name, module, served_as):
+    model = FAMILIES[name].save(tmp_path / "model")
+    trainer = stage_run("phase1", model, run, "sampler=vllm", "precision=bf16").build_trainer()
+    mapper = getattr(import_module(f"vllm.model_executor.models.{module}"), served_as).hf_to_vllm_mapper
+    names = [name for name, _ in mapper.apply(trainer.vllm_generation._iter_named_params())]
+    assert names and all(each.startswith("language_model.model.layers.") for each in names)
+
+
+@pytest.mark.parametrize(
+    ("version", "sentencepiece"), [("v3", True), ("v3", False), ("v7", False), ("v13", False)]
+)
+def test_mistrals_real_templates_are_served_as_trained(version, sentencepiece):
+    """They come from Mistral's own library, which vLLM installs."""
+    template = generate_chat_template(
+        sentencepiece, TokenizerVersion(version), False, False, False, None, False, True, None, None, None
+    )
+    chat = ChatFormat(replace(FAMILIES["Mistral"], template=template).tokenizer())
+    assert_served_as_trained(chat, chat_of(ANSWERS))

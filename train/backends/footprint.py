@@ -115,7 +115,7 @@ class Footprint:
             # A second copy of the weights, and a cache whose sides are powers of two, and a quarter more.
             merged = self.linear_weights + self.config.vocab_size * self.config.hidden_size
             cached = _power_of_two(rows) * _power_of_two(max(self.tokens, 1024)) * 5 // 4
-        return logits + (reading + cached * self._cached_a_token + merged) * size
+        return float(logits + (reading + cached * self._cached_a_token + merged) * size)
 
     def _rows(self, work: Work) -> int:
         return self.trained_rows if work is Work.FLAT_UPDATE else self.rollouts

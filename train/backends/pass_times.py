@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import count
 from time import perf_counter
 from typing import Any, Self
 
@@ -41,13 +42,13 @@ class PassTimes:
         sampler = new_sampler(
             model, frozenset(), "tree" if tree and profile.sampler != "flat" else "flat", 1.0
         )
-        requests = [Request(slot, (slot % 100, slot // 100), _PASSES, str(slot)) for slot in range(rollouts)]
+        seeds = map(str, count())  # new ones each time, or the sampler would draft its last replies
         passes: list[None] = []
         model.get_input_embeddings().register_forward_hook(lambda *_: passes.append(None))
 
         def sample() -> None:
             passes.clear()
-            sampler.sample(requests)
+            sampler.sample([Request(slot, (0, slot % 100), _PASSES, next(seeds)) for slot in range(rollouts)])
 
         sampling = _seconds(sample) / len(passes)
 
@@ -67,11 +68,11 @@ class PassTimes:
 def _with_random_weights(skeleton: Any, dtype: torch.dtype) -> Any:
     device = torch.cuda.current_device() if has_gpu() else "cpu"
     sizes = [each.numel() for each in skeleton.parameters()]
-    count, start = max(*sizes, min(sum(sizes), _RANDOM_NUMBERS)), 0
-    numbers = torch.empty(count, dtype=dtype, device=device).uniform_(-0.02, 0.02)
+    length, start = max(*sizes, min(sum(sizes), _RANDOM_NUMBERS)), 0
+    numbers = torch.empty(length, dtype=dtype, device=device).uniform_(-0.02, 0.02)
     for module in skeleton.modules():
         for name, weight in list(module.named_parameters(recurse=False)):
-            start = 0 if start + weight.numel() > count else start
+            start = 0 if start + weight.numel() > length else start
             view = numbers[start : start + weight.numel()].view(weight.shape)
             setattr(module, name, torch.nn.Parameter(view, requires_grad=False))
             start += weight.numel() + -weight.numel() % 64  # kernels want their weights aligned

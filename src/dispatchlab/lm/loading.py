@@ -21,8 +21,8 @@ from transformers import (
     AutoTokenizer,
     BitsAndBytesConfig,
     GenerationConfig,
-    Mxfp4Config,
 )
+from transformers.utils.quantization_config import Mxfp4Config
 
 from dispatchlab.adapters import ADAPTER_FILES
 from dispatchlab.config import Precision
@@ -113,7 +113,8 @@ class PretrainedModel:
             or _auto_class(self.config) is not AutoModelForCausalLM
         ):
             return False
-        return MODEL_FOR_CAUSAL_LM_MAPPING[type(self.config)].config_class is not type(self.config)
+        loaded: Any = MODEL_FOR_CAUSAL_LM_MAPPING[type(self.config)]
+        return loaded.config_class is not type(self.config)
 
     @property
     def quantisation(self) -> str | None:

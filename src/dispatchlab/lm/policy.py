@@ -1,6 +1,6 @@
 """A language model as a policy."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from typing import Any, Literal
 
@@ -18,7 +18,11 @@ from dispatchlab.lm.tree.sampler import CompiledSampler, FixedSampler, TreeSampl
 
 SamplerKind = Literal["tree", "fixed", "compiled", "flat", "generate", "caching_generate"]
 _ON_THE_TREE = {"tree": TreeSampler, "fixed": FixedSampler, "compiled": CompiledSampler}
-_IN_ROWS = {"flat": FlatSampler, "generate": GenerateSampler, "caching_generate": CachingGenerateSampler}
+_IN_ROWS: dict[str, Callable[[Any, frozenset[int], float], Sampler]] = {
+    "flat": FlatSampler,
+    "generate": GenerateSampler,
+    "caching_generate": CachingGenerateSampler,
+}
 _PROMPT_END_TOKENS = 32
 """Enough to hold the mark with which a chat template opens a thought."""
 
@@ -127,5 +131,4 @@ def new_sampler(
 ) -> Sampler:
     if kind in _ON_THE_TREE:
         return _ON_THE_TREE[kind](model, stop_ids, temperature, drafter or Drafter())
-    sampler: Sampler = _IN_ROWS[kind](model, stop_ids, temperature)
-    return sampler
+    return _IN_ROWS[kind](model, stop_ids, temperature)
