@@ -6,12 +6,14 @@ from dispatchlab.adapters import record_prompt
 from dispatchlab.cli.policies import ModelSettings, find_player
 from dispatchlab.envs import Prompt
 from dispatchlab.envs.loop import demonstrate
+from dispatchlab.envs.task_files import save_tasks
 from dispatchlab.evaluation import evaluate
 from dispatchlab.lm.calibration import TokenBudget
 from dispatchlab.lm.chat import ChatFormat
 from dispatchlab.lm.policy import ModelPolicy
 from dispatchlab.lm.samplers.base import Sample
-from tests.helpers import read_rows, shipment_problems
+from tests.conftest import QUICK
+from tests.helpers import SHIPMENT, read_rows, shipment_problems
 from tests.tiny import save_tiny, tiny_model, tiny_tokenizer
 
 CHAT = ChatFormat(tiny_tokenizer())
@@ -73,3 +75,16 @@ def test_a_trained_model_may_take_more_replies_than_the_environments_teacher(tmp
     assert cut_off()
     record_prompt(folder, Prompt(style="terse"))
     assert not cut_off()
+
+
+@pytest.mark.slow
+def test_training_counts_what_a_short_context_cuts_off_between_turns(cli, tmp_path, run):
+    problems = shipment_problems("easy", 4)
+    save_tasks(tmp_path / "tasks.jsonl", SHIPMENT, [each.task for each in problems], "train")
+    context = max(len(CHAT.episode(demonstrate(each).messages).ids) for each in problems)
+    stops = list(range(2, len(CHAT.tokenizer)))
+    model = save_tiny(tmp_path / "short", tiny_model(max_position_embeddings=context, eos_token_id=stops))
+    flags = ["--model", model, "--output-dir", run, "--init-from", "base", "--max-steps", 1]
+    result = cli("train", *QUICK, "--phase", 1, "--tasks", tmp_path / "tasks.jsonl", *flags)
+    assert " cut off" in result.out, result.err
+    assert [row["cut_off"] for row in read_rows(run / "phase1/metrics.jsonl")] == [1]

@@ -160,6 +160,7 @@ def test_such_an_adapter_is_not_exported_as_the_base_model(cli, finished, tmp_pa
     assert result.code == 2 and "doesn't fit" in result.err and not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_a_run_goes_on_where_it_was_moved_together_with_its_model(cli, train_briefly, tmp_path):
     old, new = tmp_path / "old", tmp_path / "elsewhere/new"
     assert train_briefly(QWEN.save(old / "models/tiny"), old / "runs/mine", "--max-steps", 1).code == 0
@@ -182,6 +183,7 @@ def test_a_run_goes_on_where_it_was_moved_together_with_its_model(cli, train_bri
     assert "phase1: finished" in train_briefly(shutil.move(renamed, new / "renamed"), run, "--dry-run").out
 
 
+@pytest.mark.slow
 def test_thinking_is_kept_from_training_to_eval_and_the_export(cli, train_briefly, tmp_path, run):
     model = FAMILIES["Qwen3.5"].save(tmp_path / "model")
     by_reply = ["--set=credit=reply", "--set=states=1", "--set=imitation=1", "--max-steps", 1]
