@@ -72,7 +72,8 @@ def _draw(tier: Tier, count: int, random: Random) -> tuple[Instance, dict[str, A
         day["parcels"] = [_weighed(parcel, random) for parcel in parcels]
         day["fleet"] = _mixed_fleet(tier, day["parcels"], volume, sum(service), random)
     elif tier.has_news:
-        day["fleet"] = [{"id": f"V{n}", "capacity_dl": capacity} for n in range(1, tier.vans + 1)]
+        van = {"capacity_dl": capacity, "shift_s": (_OPENING - _HOUR, _OPENING + 12 * _HOUR)}
+        day["fleet"] = [{"id": f"V{n}", **van} for n in range(1, tier.vans + 1)]
         day["news"] = _news(day, random)
     else:
         day |= {"vans": tier.vans, "capacity_dl": capacity}
