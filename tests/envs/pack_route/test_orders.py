@@ -10,6 +10,7 @@ from openpyxl import load_workbook
 
 from dispatchlab.envs.pack_route.solvers import reference
 from tests.helpers import read_rows
+from tests.test_docs import blocks
 
 CASES = Path(__file__).with_name("day_cases")
 DEPOT = "12.9716,77.5946"
@@ -342,3 +343,10 @@ def test_any_number_of_days_are_drawn_from_a_users_stops(day, cli, tmp_path, sto
         "score 1.0000"
         in cli("eval", "pack_route", "--tasks", tmp_path / "day.jsonl", "--policy", "reference").out
     )
+
+
+def test_the_guides_example(day, solve, tmp_path):
+    orders, fleet, sheet = blocks("own-day.md", "csv")
+    day(orders=orders, fleet=fleet)
+    solve("sheet.csv")
+    assert (tmp_path / "sheet.csv").read_text() == sheet
