@@ -147,3 +147,4 @@ def test_no_prompt_holds_todays_date(name):
     )
     assert year in served(chat, messages, chat_template=FAMILIES[name].template)
     assert year not in served(chat, messages)
+    assert year not in served(chat, messages, date_string=year)  # as llama-server passes it

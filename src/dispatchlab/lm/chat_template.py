@@ -93,10 +93,11 @@ class ServedTemplate:
     ) -> "ServedTemplate":
         """Raises a `TemplateError` if the model's own can't write a chat of several turns."""
         own = _own_template(tokenizer)
-        switch = (
-            f"{{%- set enable_thinking = {json.dumps(thinking)} %}}\n" if "enable_thinking" in own else ""
-        )
-        head = switch if _keeps_system_first(tokenizer, switch + own) else switch + _SYSTEM_IN_FIRST_MESSAGE
+        # A server passes these as it likes.
+        fixed = {"enable_thinking": thinking, "date_string": f"{_TODAY:%d %b %Y}"}
+        head = "".join(f"{{%- set {key} = {json.dumps(fixed[key])} %}}\n" for key in fixed if key in own)
+        if not _keeps_system_first(tokenizer, head + own):
+            head += _SYSTEM_IN_FIRST_MESSAGE
         write = partial(render, tokenizer, head + own)
         prompt = write(_TURNS[:1], True)
         before_answer, answer, closing = write(_TURNS[:2], False).partition(_ANSWER)
@@ -124,7 +125,7 @@ class ServedTemplate:
         }
         tail = _APPEND_REPLIES.substitute({key: _literal(each) for key, each in pieces.items()})
         text = _wrapped(head + _HOLD_BACK_REPLIES, own, tail)
-        can_think, chat = bool(switch or thought_end), [_SYSTEM, *_TURNS]
+        can_think, chat = "enable_thinking" in own or bool(thought_end), [_SYSTEM, *_TURNS]
         if not (thinking and can_think) and write(chat, True) == render(tokenizer, text, chat, True):
             text = _wrapped(head, own, "") if head else own
         return cls(text, end_of_turn, pieces["after_user"], reply_lead, empty_thought, can_think)
