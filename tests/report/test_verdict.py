@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from scipy.stats import ttest_rel
 
+from dispatchlab.report.gains import Gain
 from dispatchlab.report.next_steps import next_commands
 from dispatchlab.report.page import render_report
 from dispatchlab.report.reading import RunRecord
@@ -52,6 +53,11 @@ def test_grpos_gain_is_over_the_warm_start_with_a_paired_interval(run):
 def test_each_course_of_a_run_gets_its_verdict(run, policies, headline, advice):
     verdict = verdict_on(scripted_run(run, *policies.split()))
     assert (verdict.tiers[0].headline, verdict.advice) == (headline, advice)
+
+
+def test_an_interval_that_just_misses_zero_is_printed_so():
+    gain = Gain(0.24, (0.003, 0.47))
+    assert (gain.direction, str(gain)) == ("up", "+0.24 (95% interval +0.003 to +0.47)")
 
 
 def test_tiers_are_told_apart_by_whether_they_were_trained_and_scored(run):

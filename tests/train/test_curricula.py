@@ -46,9 +46,7 @@ def test_mixed_trains_one_model_and_keeps_metrics_by_environment_and_tier(train,
     assert [key for key in row if key.endswith("/communication")] == ["shipment/easy/communication"]
     assert len(json.loads((run / "phase4/result.json").read_text())["val"]) == 3
     assert cli("report", run).code == 0
-    assert (
-        "courier 1 score (0.00)" in (run / "report.html").read_text()
-    )  # flat, so not drawn
+    assert "courier 1 score (0.00)" in (run / "report.html").read_text()  # flat, so not drawn
 
 
 @pytest.mark.parametrize("stage", PHASES)

@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
+from math import ceil
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,8 +16,8 @@ from dispatchlab.terminal import caption
 
 _COLOURS = ("#1f6fb2", "#d9730d", "#2e8b57", "#b0386a", "#6f52b5", "#7a6a1f")
 _GREY = "#6b7682"
-_MOST_POINTS = 150
-"""For each stage. Longer ones are averaged in bins, which keeps the page small."""
+_MOST_POINTS = 200
+"""For each chart. Longer curves are averaged in bins, which keeps the page small."""
 _LEAST_SPAN = 0.2
 """Of the vertical axis, so that noise does not look like learning."""
 _MOST_LEVEL_LABELS = 6
@@ -33,16 +34,18 @@ def colour_of(stage: Stage) -> str:
 
 def draw_curve(figure: Figure, curve: Curve) -> None:
     """Each step as a dot, and a moving mean through those of each stage."""
-    axes = figure.subplots()
+    axes, steps_a_bin = figure.subplots(), ceil(len(curve.values) / _MOST_POINTS)
     for stage, points in curve.points.items():
         if points:
-            bins = np.array_split(np.array(points), min(len(points), _MOST_POINTS))
+            bins = np.array_split(np.array(points), ceil(len(points) / steps_a_bin))
             steps, values = np.array([each.mean(axis=0) for each in bins]).T
-            axes.plot(steps, values, ".", color=colour_of(stage), alpha=0.4, markeredgewidth=0)
+            alpha = 0.4 if len(bins) > 1 else 1  # a lone dot has no line to show it
+            axes.plot(steps, values, ".", color=colour_of(stage), alpha=alpha, markeredgewidth=0)
             axes.plot(steps, _moving_mean(values.tolist()), color=colour_of(stage), linewidth=2)
     low, high = axes.get_ylim()
     padding = max(0, _LEAST_SPAN - (high - low)) / 2
     axes.set(title=caption(curve.title, 50), xlabel="step", ylim=(low - padding, high + padding))
+    axes.set_xlim(left=0)
     axes.locator_params(axis="x", integer=True, min_n_ticks=1)
     figure.set_size_inches(3.9, 2.2)
 

@@ -32,13 +32,18 @@ class Gain:
     @property
     def brief(self) -> str:
         """For a table, whose heading says what the interval is."""
-        return str(self).replace("95% interval ", "")
+        return "no change" if self.direction == "none" else str(self).replace("95% interval ", "")
 
     def __str__(self) -> str:
         if self.ci95 is None:
             return f"{self.mean:+z.2f} (no interval)"
         low, high = self.ci95
-        return f"{self.mean:+z.2f} (95% interval {low:+z.2f} to {high:+z.2f})"
+        return f"{self.mean:+z.2f} (95% interval {_end(low)} to {_end(high)})"
+
+
+def _end(value: float) -> str:
+    """The verdict turns on which side of 0 an interval ends, so rounding may not hide that."""
+    return f"{value:+.1g}" if 0 < abs(round(value, 9)) < 0.005 else f"{value:+z.2f}"
 
 
 def stage_gain(run: RunRecord, label: str, before: Stage, after: Stage) -> Gain:
