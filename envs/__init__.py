@@ -55,12 +55,20 @@ def _registry() -> dict[str, EntryPoint]:
 
 
 def environment_names() -> list[str]:
+    """Return the names of the built-in environments, and of those that installed packages register."""
     return list(_registry())
 
 
 @cache
 def get_environment(name: str) -> Environment[Any]:
-    """A built-in environment, or one that a package registers under `dispatchlab.environments`."""
+    """Return the environment with this name. Every call returns the same instance.
+
+    Args:
+        name: A built-in name, or one that a package registers under `dispatchlab.environments`.
+
+    Raises:
+        InputError: if no environment has that name.
+    """
     registry = _registry()
     if name not in registry:
         raise InputError(unknown("environment", name, registry))

@@ -23,7 +23,13 @@ if TYPE_CHECKING:
 
 
 class Task(Record):
-    """Immutable data. It may hold an answer key, which its episode must never show."""
+    """One instance of an environment's problem, as immutable data. Each environment subclasses it.
+
+    A task may hold an answer key, which its episode must never show.
+
+    Attributes:
+        id: Names the task in answer files and transcripts.
+    """
 
     id: str = Field(min_length=1)
 
@@ -41,7 +47,7 @@ class Episode(Protocol[ViewT]):
     """One play of one task. Whatever a policy writes, an episode never raises and always ends."""
 
     def opening(self) -> Sequence[Message]:
-        """The prompt."""
+        """Return the prompt: usually a system message with the rules, and a user message with the task."""
 
     def view(self) -> ViewT:
         """What the messages so far have shown, as typed data, so that scripts parse no prompts."""
@@ -50,7 +56,7 @@ class Episode(Protocol[ViewT]):
         """Carry out a reply. Return the next observation, or `None` at the end."""
 
     def finish(self) -> Facts:
-        """Play whatever is left idle, and say what happened."""
+        """Play whatever is left as if the policy did nothing, and return the facts of the episode."""
 
 
 @runtime_checkable
@@ -58,7 +64,7 @@ class ListsActions(Protocol):
     """An episode that tells its transcript what each reply did."""
 
     def last_actions(self) -> Sequence[ActionResult]:
-        """Those of the latest `step`, in the order written."""
+        """Return the actions of the latest `step` with their results, in the order written."""
 
 
 @runtime_checkable
@@ -87,13 +93,14 @@ class OwnFaults(Protocol):
 
 @runtime_checkable
 class DoubtsTasks(Protocol):
-    """An environment that can tell a likely slip in a task from a file."""
+    """An environment that can spot likely mistakes in a task that was read from a file."""
 
     def doubts(self, task: Any) -> list[str]:
-        """What is valid in it, but was probably not meant."""
+        """Return a warning for each thing in the task that is valid, but was probably not meant."""
 
 
 def own_faults(environment: object) -> tuple[str, ...]:
+    """Return the names of the faults that an environment adds to those in `Fault`."""
     return tuple(environment.faults) if isinstance(environment, OwnFaults) else ()
 
 
@@ -102,7 +109,11 @@ _RULES = "{rules}"
 
 
 class Prompt(Record):
-    """How an episode opens. A model should be played with the prompt that it was trained on."""
+    """How an episode opens. A model should be played with the prompt that it was trained on.
+
+    Attributes:
+        style: `terse` lists little but the actions. `full` states every rule, and gives an example.
+    """
 
     style: PromptStyle = "terse"
     system: str | None = None
@@ -111,6 +122,7 @@ class Prompt(Record):
     """The model is asked to think. An episode then gets each reply without its thought, at any length."""
 
     def opening(self, episode: Episode[Any]) -> list[Message]:
+        """Return the episode's first messages in this style, with any system message of the user's."""
         if self.style == "full" and isinstance(episode, FullPrompt):
             messages = list(episode.full_opening())
         else:
@@ -123,7 +135,13 @@ class Prompt(Record):
 
 @dataclass(frozen=True)
 class Situation(Generic[ViewT]):
-    """All that a policy may know of an episode that waits for its reply."""
+    """All that a policy may know of an episode that waits for its reply.
+
+    Attributes:
+        task_id: The id of the task being played.
+        messages: The whole conversation so far.
+        view: The facts that those messages have shown, as data of the environment's own type.
+    """
 
     slot: int
     """The episode's place in its batch, the same from its first reply to its last."""
@@ -142,31 +160,43 @@ class Situation(Generic[ViewT]):
 
     @property
     def replies_given(self) -> int:
+        """The number of replies that the policy has given in this episode."""
         return len(replies_in(self.messages))
 
     def random(self) -> Random:
-        """Chance that repeats on every run, whatever else is in the batch."""
+        """Return a random generator that is seeded by this situation, whatever else is in the batch."""
         return Random(f"{self.task_id}/{self.replies_given}" + f"/{self.draw}" * bool(self.draw))
 
 
 class Policy(Protocol):
+    """Whatever writes the replies: a model, a solver or a script. It answers a batch at a time."""
+
     def reply(self, situations: Sequence[Situation[Any]]) -> Sequence[str | None]:
         """One reply for each situation. `None` gives up, and the rest of that episode is played idle."""
 
 
 @dataclass(frozen=True)
 class Script:
-    """A policy that answers each situation by itself."""
+    """A policy made from a function that answers one situation at a time.
+
+    Attributes:
+        answer: Returns the reply to a situation, or `None` to give up.
+    """
 
     answer: Callable[[Situation[Any]], str | None]
 
     def reply(self, situations: Sequence[Situation[Any]]) -> list[str | None]:
+        """Call `answer` on each situation."""
         return [self.answer(situation) for situation in situations]
 
 
 @dataclass(frozen=True)
 class Exploit:
-    """A way to cheat, which must earn less than honest work."""
+    """A way to cheat. The audit checks that it earns less reward than honest play.
+
+    Attributes:
+        policy: Plays the cheat.
+    """
 
     policy: Policy
     blind: bool = False
@@ -178,7 +208,11 @@ class Exploit:
 
 
 class Environment(ABC, Generic[TaskT]):
-    """A kind of task. Set the attributes and write `start`; override the rest where it applies."""
+    """A kind of task, with its generator, its simulator and its scripted policies.
+
+    A subclass sets `name`, `task_type`, `modes` and `policies`, and writes `start`. To generate tasks, it
+    also sets `tiers` and writes `generate`. The rest is optional. docs/new-environment.md has an example.
+    """
 
     name: str
     task_type: type[TaskT]
@@ -200,10 +234,10 @@ class Environment(ABC, Generic[TaskT]):
 
     @abstractmethod
     def start(self, task: TaskT, mode: str) -> Episode[Any]:
-        """A fresh episode."""
+        """Return a new episode of the task, in one of `modes`."""
 
     def generate(self, tier: str, task_id: str, random: Random) -> TaskT:
-        """Draw a task of one of `tiers`, with `random` as the only source of chance."""
+        """Return a task of one of `tiers` with this id, using `random` for every random choice."""
         raise NotImplementedError
 
     def named(self, tier: str) -> TaskT:
@@ -223,11 +257,11 @@ class Environment(ABC, Generic[TaskT]):
         return []
 
     def draw(self, figure: "Figure", task: TaskT, replies: Sequence[str], mode: str) -> None:
-        """A picture of what came of an answer."""
+        """Draw the outcome of these replies on a Matplotlib figure."""
         raise InputError(f"{self.name} has no drawing")
 
     def tier_of(self, task: TaskT) -> str | None:
-        """The tier of a task from a file, if it tells."""
+        """Return the tier of a task from a file, or `None` if the task doesn't show it."""
         return None
 
     def to_answer(self, replies: Sequence[str], mode: str) -> dict[str, Any]:
@@ -257,13 +291,24 @@ class Environment(ABC, Generic[TaskT]):
         return changed
 
     def task(self, tier: str, split: Split, index: int, seed: int = 0) -> TaskT:
-        """A generated task: a pure function of the arguments."""
+        """Generate a task. The same arguments always give the same task.
+
+        Args:
+            tier: One of `tiers`.
+            split: `train`, `val` or `test`. Each has a stream of tasks of its own.
+            index: The task's position in that stream.
+            seed: Chooses another stream.
+
+        Raises:
+            InputError: if the tier is unknown, or the environment has no generator.
+        """
         tier = self.resolve_tier(tier)
         task_id = f"{self.name}-{tier}-{split}-s{seed}-{index}"
         # Random hashes a string with SHA-512, so neighbouring seeds and the splits share nothing.
         return self.generate(tier, task_id, Random(task_id))
 
     def resolve_tier(self, name: str) -> str:
+        """Return the tier that a user means by `Easy` or `TASK-EASY`, or raise an `InputError`."""
         if not self.tiers:
             raise InputError(f"{self.name} has no task generator; name a file of tasks with --tasks")
         tier = name.lower().removeprefix("task-")
@@ -272,6 +317,7 @@ class Environment(ABC, Generic[TaskT]):
         return tier
 
     def resolve_mode(self, name: str | None) -> str:
+        """Return the mode that a user means, or the default for `None`, or raise an `InputError`."""
         mode = self.modes[0] if name is None else name.lower().replace("-", "_")
         if mode not in self.modes:
             raise InputError(unknown(f"{self.name} mode", mode, self.modes))
@@ -280,7 +326,14 @@ class Environment(ABC, Generic[TaskT]):
 
 @dataclass(frozen=True)
 class Problem:
-    """A task with its environment and mode: all it takes to start an episode. A batch may mix them."""
+    """All that it takes to start an episode. A batch may mix environments and modes.
+
+    Attributes:
+        environment: The environment that simulates the task.
+        task: An instance of the environment's `task_type`.
+        mode: One of the environment's `modes`.
+        prompt: How the episode opens. The default is the terse prompt.
+    """
 
     environment: Environment[Any]
     task: Task

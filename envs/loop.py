@@ -11,7 +11,11 @@ from dispatchlab.envs.transcript import ActionResult, Message, Transcript, decis
 
 
 class Conversation:
-    """An episode together with the messages that it has exchanged."""
+    """An episode together with its messages, to be played one reply at a time.
+
+    Attributes:
+        open: Whether the episode is waiting for a reply.
+    """
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
@@ -25,21 +29,26 @@ class Conversation:
 
     @property
     def messages(self) -> tuple[Message, ...]:
+        """The prompt, and every reply and observation so far."""
         return tuple(self._messages)
 
     @property
     def replies(self) -> list[str]:
+        """The text of the policy's replies so far."""
         return replies_in(self._messages)
 
     @property
     def aliases(self) -> dict[str, str]:
+        """The task's own name for each alias that the messages show."""
         return dict(self._episode.aliases()) if isinstance(self._episode, ShowsAliases) else {}
 
     def situation(self, slot: int) -> Situation[Any]:
+        """Return what a policy may see now. `slot` is the episode's position in its batch."""
         menu = tuple(self._offers_replies.menu()) if self._offers_replies else ()
         return Situation(slot, self._problem.task.id, self.messages, self._episode.view(), menu)
 
     def advance(self, reply: str | None) -> None:
+        """Play a reply, and append the observation if there is one. `None` gives up the episode."""
         if reply is not None:
             self._messages.append(Message(role="assistant", content=reply))
             answer = split_thought(reply).text.lstrip() if self._problem.prompt.thinking else reply
@@ -51,6 +60,7 @@ class Conversation:
         self.open = False
 
     def finish(self) -> Transcript:
+        """Score the episode and return its transcript. Whatever is left is played idle."""
         problem, facts = self._problem, self._episode.finish()
         return Transcript(
             problem.task.id, problem.mode, self.messages, facts, tuple(self._actions), self.aliases
@@ -58,7 +68,10 @@ class Conversation:
 
 
 def resume(problem: Problem, replies: Iterable[str]) -> Conversation:
-    """The conversation as these replies leave it, which may still be open."""
+    """Replay these replies and return the conversation, which may still be open.
+
+    Replies that come after the episode's end are ignored.
+    """
     conversation = Conversation(problem)
     for reply in replies:
         if conversation.open:
@@ -76,7 +89,15 @@ def converse(problems: Sequence[Problem], policy: Policy) -> list[Conversation]:
 
 
 def play(problems: Sequence[Problem], policy: Policy) -> list[Transcript]:
-    """Play the problems to their end, and score them."""
+    """Play the problems to their end as one batch, and score them.
+
+    Args:
+        problems: The episodes to start. They may be of different environments.
+        policy: It is asked once a round, for all the episodes that are still open.
+
+    Returns:
+        A transcript for each problem, in the same order.
+    """
     return [conversation.finish() for conversation in converse(problems, policy)]
 
 
@@ -89,6 +110,7 @@ def play_on(problem: Problem, replies: Iterable[str], policy: Policy | None) -> 
 
 
 def has_menus(problem: Problem) -> bool:
+    """Return whether the problem's episode lists its legal replies, as in the mode `steps`."""
     return isinstance(problem.environment.start(problem.task, problem.mode), OffersReplies)
 
 

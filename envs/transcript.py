@@ -7,11 +7,14 @@ from typing import Any, Literal, TypedDict
 
 
 class Message(TypedDict):
+    """A chat message. The policy writes as `assistant`, and the simulator answers as `user`."""
+
     role: Literal["system", "user", "assistant"]
     content: str
 
 
 def replies_in(messages: Iterable[Message]) -> list[str]:
+    """Return the text of the assistant's messages, in order."""
     return [message["content"] for message in messages if message["role"] == "assistant"]
 
 
@@ -40,7 +43,13 @@ class Fault(StrEnum):
 
 @dataclass(frozen=True)
 class TurnForm:
-    """How well one turn was written. `None` marks a rule that the environment doesn't have."""
+    """How well one turn kept to the format. `None` marks a rule that the environment doesn't have.
+
+    Attributes:
+        concise: Whether the replies held little besides their answers.
+        opened: Whether the turn began as it should, which in shipment is by reading the status.
+        closed: Whether it ended as it should, which in shipment is with `end_turn`.
+    """
 
     syntax: float
     """1 if every reply was well formed, else the partial credit of the worst."""
@@ -60,6 +69,13 @@ class Truth:
 
 @dataclass(frozen=True)
 class CustomerMessage:
+    """A message to a customer, with what is needed to judge it.
+
+    Attributes:
+        text: The message as the customer gets it.
+        eta_when_sent: The shipment's ETA at the time of sending, in the minutes of `Truth`.
+    """
+
     text: str
     truth: Truth
     """`now` is when it was sent. `eta` and `causes` are as they stood at the end of the episode."""
@@ -72,6 +88,12 @@ class CustomerMessage:
 
 @dataclass(frozen=True)
 class Outcome:
+    """How good an episode's result was.
+
+    Attributes:
+        metrics: The environment's own measurements, such as a plan's cost.
+    """
+
     score: float
     """From 0 to 1, where 1 is as good as the best known plan."""
     flaw: str | None = None
@@ -80,11 +102,14 @@ class Outcome:
 
     @property
     def valid(self) -> bool:
+        """Whether the plan can be carried out, which is so if it has no `flaw`."""
         return self.flaw is None
 
 
 @dataclass(frozen=True)
 class Facts:
+    """What happened in an episode, in the terms that all environments share and the rewards read."""
+
     outcome: Outcome
     forms: tuple[TurnForm, ...] = ()
     """One for each turn that the policy wrote in."""
@@ -113,6 +138,15 @@ class ActionResult:
 
 @dataclass(frozen=True)
 class Transcript:
+    """The record of one finished episode. Every reward is a function of it.
+
+    Attributes:
+        task_id: The id of the task that was played.
+        mode: The mode that it was played in.
+        messages: The whole conversation, from the prompt on.
+        facts: The outcome with its score, and all else that the built-in rewards read.
+    """
+
     task_id: str
     mode: str
     messages: tuple[Message, ...]
@@ -124,4 +158,5 @@ class Transcript:
 
     @property
     def replies(self) -> list[str]:
+        """The text of the policy's replies, in order."""
         return replies_in(self.messages)

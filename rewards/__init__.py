@@ -23,7 +23,10 @@ _METRIC_NAMES = ("score", "reward", "cut_off", "transcripts")
 
 
 class Rewards(Record):
-    """The rewards of one phase. One that is left out isn't paid. Any other key names a user's own."""
+    """The rewards of one phase, by name. One that is left out is not paid.
+
+    Any key but the four built-in ones names a user's own reward, and needs a `function`.
+    """
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, OwnReward] = Field(init=False)
@@ -55,9 +58,11 @@ class Rewards(Record):
 
     @property
     def own(self) -> dict[str, OwnReward]:
+        """The user's own rewards, by name."""
         return dict(self.__pydantic_extra__)
 
     def by_name(self) -> dict[str, Reward]:
+        """Return every reward that is paid, built in or the user's own."""
         return {name: reward for name, reward in self if reward is not None}
 
     def __call__(self, transcript: Transcript) -> dict[str, float]:
@@ -73,9 +78,11 @@ class Rewards(Record):
         return values
 
     def total(self, transcript: Transcript) -> float:
+        """Return the weighted sum of the rewards that apply to the transcript. GRPO maximises this."""
         return self.weighted_sum(self(transcript))
 
     def weighted_sum(self, values: Mapping[str, float]) -> float:
+        """Return the weighted sum of values that a call of these rewards gave."""
         rewards = self.by_name()
         return sum(rewards[name].weight * value for name, value in values.items())
 

@@ -13,7 +13,11 @@ from dispatchlab.files import Record
 
 
 class Reward(Record, ABC):
-    """A pure function of a transcript, together with its settings."""
+    """A pure function of a transcript, together with its settings.
+
+    Attributes:
+        weight: Its factor in a phase's total reward. Calling the reward doesn't apply it.
+    """
 
     weight: NonNegativeFloat = 1.0
 

@@ -19,6 +19,15 @@ class CommunicationPenalties(Penalties):
 
 
 class Communication(Reward):
+    """The mean quality of what each affected customer was told, minus penalties.
+
+    It is `None` in an environment that has no customers.
+
+    Attributes:
+        parts: What an apology, a true ETA and a true cause earn, and what false ones cost.
+        penalties: The cost of a needless message, which is divided by the number of shipments.
+    """
+
     parts: MessageWeights = MessageWeights()
     penalties: CommunicationPenalties = CommunicationPenalties()
     judge: ModelJudge | None = None

@@ -14,6 +14,14 @@ class RoutingPenalties(Penalties):
 
 
 class Routing(Reward):
+    """The share of the possible routing work that was done, minus penalties.
+
+    It is negative where the moves did harm, and `None` in an environment that reports no progress.
+
+    Attributes:
+        penalties: The cost of each bad move. Their sum is divided by the number of shipments or parcels.
+    """
+
     penalties: RoutingPenalties = RoutingPenalties()
 
     def __call__(self, transcript: Transcript) -> float | None:

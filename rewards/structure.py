@@ -30,6 +30,13 @@ class StructurePenalties(Penalties):
 
 
 class Structure(Reward):
+    """How well the replies kept to the format, averaged over the task's turns, minus penalties.
+
+    Attributes:
+        parts: The weights of the fields of `TurnForm`, normalised over those that apply.
+        penalties: The cost of each repeated call. Their sum is divided by the number of turns.
+    """
+
     parts: FormWeights = FormWeights()
     penalties: StructurePenalties = StructurePenalties()
 

@@ -27,6 +27,8 @@ from dispatchlab.train.planning.request import Request, as_overrides
 
 @dataclass(frozen=True)
 class TrainResult:
+    """What `train` returns: where the run and its adapter are, and how each stage scored."""
+
     folder: Path
     """The run folder, for `dispatchlab report` and `export`."""
     adapter: Path | None
@@ -50,12 +52,28 @@ def train(
     restart: bool = False,
     dry_run: bool = False,
 ) -> TrainResult:
-    """Train up to `phase`, going on from wherever the run folder stands, and return the results.
+    """Train up to `phase`, resuming from whatever the run folder holds. This is `dispatchlab train`.
 
-    Each argument is the flag of `dispatchlab train` with that name. `settings` is `--set`: a mapping such as
-    `{"phase2.beta": 0.02}`, or strings of `KEY=VALUE`.
+    Args:
+        curriculum: A shipped curriculum's name, or a YAML file.
+        profile: A shipped profile's name, or a YAML file. By default the hardware decides.
+        phase: The last stage to train: `warmstart`, a phase's number, or `all`.
+        model: A Hub id or a folder, in place of the profile's model.
+        settings: The flag `--set`, as a mapping such as `{"phase2.beta": 0.02}` or strings of `KEY=VALUE`.
+        tasks: A file or data set to train on, in place of generated tasks.
+        eval_tasks: A file or data set to validate on.
+        output_dir: The run folder. The default is `runs/<curriculum>-<model>`.
+        max_steps: Stops each stage after this many steps, without changing its schedule.
+        init_from: `base`, or an adapter, stage or run folder, to start from in place of earlier stages.
+        restart: Trains `phase` again, and moves what it replaces to the run's folder `previous`.
+        dry_run: Checks everything and prints the plan, but trains nothing.
 
-    Bad input raises a `ValueError` before any weights load, and a failure in training a `RuntimeError`.
+    Returns:
+        The run folder, the last adapter, and the validation scores of each finished stage.
+
+    Raises:
+        ValueError: for bad input, before any weights load.
+        RuntimeError: for a failure during training.
     """
     request = Request(
         curriculum=str(curriculum),

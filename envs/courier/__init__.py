@@ -28,6 +28,8 @@ __all__ = ["Action", "CourierEnvironment"]
 
 
 class CourierEnvironment(Environment[CourierTask]):
+    """Steer a delivery robot across a grid with one fixed sequence of actions. See docs/courier.md."""
+
     name = "courier"
     task_type = CourierTask
     modes = ("traced", "contest", STEPS)

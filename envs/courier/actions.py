@@ -9,6 +9,8 @@ from dispatchlab.envs.transcript import TurnForm
 
 
 class Action(StrEnum):
+    """One step of the robot. Each value is the word that an answer uses for it."""
+
     UP = "UP"
     DOWN = "DOWN"
     LEFT = "LEFT"

@@ -63,6 +63,8 @@ _LICENCE = (
 
 
 class PackRouteEnvironment(Environment[PackRouteTask]):
+    """Load parcels into vans and order their stops, for the least driving. See docs/pack_route.md."""
+
     name = "pack_route"
     task_type = PackRouteTask
     modes = ("one_shot", "full_matrix", "coarse", "tools", STEPS)

@@ -11,16 +11,22 @@ from dispatchlab.envs.tool_calls import as_call
 
 @dataclass(frozen=True)
 class GetOrders:
+    """Ask for the day's stops and parcels."""
+
     tool: ClassVar[str] = "get_orders"
 
 
 @dataclass(frozen=True)
 class GetFleet:
+    """Ask for the vans and their limits."""
+
     tool: ClassVar[str] = "get_fleet"
 
 
 @dataclass(frozen=True)
 class GetTravelTimes:
+    """Ask for the driving times between some places."""
+
     tool: ClassVar[str] = "get_travel_times"
     locations: tuple[str, ...] | None = None
     """`None` asks for the depot and every stop."""
@@ -28,12 +34,16 @@ class GetTravelTimes:
 
 @dataclass(frozen=True)
 class CheckPlan:
+    """Have a plan checked against the rules, without submitting it."""
+
     tool: ClassVar[str] = "check_plan"
     vans: Plan
 
 
 @dataclass(frozen=True)
 class SubmitPlan:
+    """Submit a plan to be graded. A one-shot reply is one of these."""
+
     tool: ClassVar[str] = SUBMIT
     vans: Plan
 
@@ -43,6 +53,8 @@ Action = GetOrders | GetFleet | GetTravelTimes | CheckPlan | SubmitPlan
 
 @dataclass(frozen=True)
 class Visit:
+    """One decision in the mode `steps`: drive to `stop`, and deliver `parcels` there."""
+
     stop: str
     """At `DEPOT`, the van's tour ends."""
     parcels: tuple[str, ...]

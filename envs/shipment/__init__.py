@@ -43,6 +43,8 @@ __all__ = [
 
 
 class ShipmentEnvironment(Environment[ShipmentTask]):
+    """Reroute delayed freight over several turns, and tell its customers. See docs/shipment.md."""
+
     name = "shipment"
     task_type = ShipmentTask
     modes = ("turns", "one_shot")

@@ -25,12 +25,16 @@ class _Action(BaseModel):
 
 
 class GetStatus(_Action):
+    """Ask for each route's congestion, driving time and room."""
+
     action_type: Literal["get_network_status"] = "get_network_status"
     region: Id | None = None
     """Heeded only where the task has regions."""
 
 
 class Reroute(_Action):
+    """Move a shipment to another route of its lane, and optionally to another carrier."""
+
     action_type: Literal["reroute_shipment"] = "reroute_shipment"
     shipment_id: Id = ""
     new_route: Id = ""
@@ -39,23 +43,31 @@ class Reroute(_Action):
 
 
 class SetPriority(_Action):
+    """Replace the list of shipments that go to the front of the queue."""
+
     action_type: Literal["set_priority"] = "set_priority"
     priority_ids: tuple[str, ...] = Field(max_length=MAX_PRIORITY)
 
 
 class Communicate(_Action):
+    """Send a message to a shipment's customer."""
+
     action_type: Literal["communicate_eta"] = "communicate_eta"
     shipment_id: Id = ""
     message: str = Field(max_length=MAX_MESSAGE_CHARS)
 
 
 class Escalate(_Action):
+    """Hand a shipment to a person. It can't be moved afterwards."""
+
     action_type: Literal["escalate"] = "escalate"
     shipment_id: Id = ""
     reason: str | None = None
 
 
 class EndTurn(_Action):
+    """End the turn and advance the clock. Later actions in the same reply are not run."""
+
     action_type: Literal["end_turn"] = "end_turn"
 
 

@@ -23,7 +23,11 @@ torch.serialization.register_package(
 
 
 def prepare_trl() -> None:
-    """Call before making a trainer."""
+    """Let TRL compute log-probs without a GPU or Triton. Call it before you build a trainer.
+
+    Where either is missing, it replaces TRL's kernel with plain torch for the whole process. It also
+    silences TRL's warning about experimental features.
+    """
     os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
     utils: Any = trl.trainer.utils
     if not has_gpu() or utils._ChunkedLogProbFunction is None:

@@ -28,7 +28,23 @@ def make_dataset(
     seed: int = 0,
     prompt: PromptStyle = "terse",
 ) -> "Dataset":
-    """One-shot chat prompts, in the column `prompt`. `env` and `task` are for the rewards of `as_trl`."""
+    """Generate one-shot tasks as a data set for `trl.GRPOTrainer`.
+
+    Args:
+        env: The environment's name.
+        tier: One of its tiers.
+        split: `train`, `val` or `test`.
+        count: The number of tasks.
+        seed: Chooses another stream of tasks.
+        prompt: `terse`, or `full` for a model that was not trained on the terse prompt.
+
+    Returns:
+        The chat prompts in the column `prompt`, with `id`, and with `env` and `task` for the rewards of
+        `as_trl`. `task` may hold an answer key, so keep it out of prompts.
+
+    Raises:
+        InputError: for an unknown name, or a count below 1.
+    """
     require_extra("train", "make_dataset")
     from datasets import Dataset
 
@@ -52,9 +68,17 @@ def make_dataset(
 
 
 def as_trl(reward: str | Callable[[Transcript], float | None]) -> Callable[..., list[float | None]]:
-    """A TRL reward function, from one of our rewards, its name, or any function of a transcript.
+    """Make a TRL reward function for a data set from `make_dataset`.
 
-    The value is unweighted; give TRL the weights as `reward_weights`.
+    Args:
+        reward: A built-in reward's name, a reward such as `Routing()`, or any function of a transcript.
+
+    Returns:
+        A function that plays each completion and rewards its transcript. The values are unweighted, so
+        give TRL the weights as `reward_weights`.
+
+    Raises:
+        InputError: for an unknown name, or a reward's class in place of an instance.
     """
     known = ALL_REWARDS.by_name()
     if isinstance(reward, str) and reward not in known:
