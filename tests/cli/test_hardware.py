@@ -184,6 +184,12 @@ def test_a_card_that_torch_cannot_use_is_named_with_its_remedy(driver, refusal, 
         assert f"Tesla T4 with driver {version}" in message and advice in message
 
 
+def test_accelerates_launcher_does_not_hide_such_a_card(driver, refusal, monkeypatch):
+    driver("550.54.15")
+    monkeypatch.setenv("ACCELERATE_USE_CPU", "False")  # as it sets this for one process
+    assert "Tesla T4" in refusal()
+
+
 def test_the_cpu_can_still_be_asked_for_beside_such_a_card(driver, monkeypatch):
     driver("550.54.15")
     check_backend(load_profile("cpu"), load_curriculum("shipment"))

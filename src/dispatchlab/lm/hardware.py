@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import psutil
 import torch
+from accelerate.utils import parse_flag_from_env
 
 from dispatchlab.config import Precision
 from dispatchlab.errors import InputError
@@ -46,8 +47,8 @@ def falls_to_math_kernel(value: torch.Tensor) -> bool:
 
 def check_driver() -> None:
     """Refuse to fall back to the CPU where the driver sees a card and torch doesn't."""
-    meant = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or os.environ.get("ACCELERATE_USE_CPU")
-    if meant or has_gpu():
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    if hidden or parse_flag_from_env("ACCELERATE_USE_CPU") or has_gpu():
         return
     query = ["nvidia-smi", "--query-gpu=driver_version,name", "--format=csv,noheader"]
     try:
