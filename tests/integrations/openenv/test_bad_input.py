@@ -129,6 +129,11 @@ def test_an_odd_body_is_the_clients_error(url_of, route, body, cause):
     assert cause in response.text
 
 
+def test_an_invalid_body_is_quoted_as_fastapi_quotes_it(url_of):
+    response = requests.post(f"{url_of('shipment')}/reset", json={"seed": "soon"})
+    assert (response.status_code, response.json()["detail"][0]["input"]) == (422, "soon")
+
+
 def test_nan_on_the_websocket_is_explained_and_keeps_the_episode(client):
     with pytest.raises(RuntimeError, match="seed"):
         client.reset(seed=float("nan"))

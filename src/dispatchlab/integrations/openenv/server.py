@@ -9,6 +9,7 @@ from typing import Any
 
 import uvicorn
 from fastapi import Depends, FastAPI, Request
+from fastapi.encoders import jsonable_encoder
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
 from openenv.core.env_server import HTTPEnvServer
@@ -88,13 +89,16 @@ def _bad_request(_: Request, error: Exception) -> Response:
 
 
 def _invalid_request(_: Request, error: RequestValidationError) -> Response:
-    """FastAPI's own answer quotes the input, and so fails on what JSON can't hold, such as NaN."""
-    return _refusal(422, [{key: each[key] for key in ("type", "loc", "msg")} for each in error.errors()])
+    """FastAPI's own answer, less the input that it quotes where JSON can't hold that, as with NaN."""
+    try:
+        return _refusal(422, jsonable_encoder(error.errors()))
+    except (ValueError, RecursionError):
+        return _refusal(422, [{key: each[key] for key in ("type", "loc", "msg")} for each in error.errors()])
 
 
 def _refusal(status: int, detail: Any) -> Response:
     """In ASCII, since a key that it names may hold half a character."""
-    return Response(json.dumps({"detail": detail}), status, media_type="application/json")
+    return Response(json.dumps({"detail": detail}, allow_nan=False), status, media_type="application/json")
 
 
 def _no_mcp() -> dict[str, Any]:
