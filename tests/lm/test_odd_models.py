@@ -38,6 +38,20 @@ def with_added_eos(folder):
     return family.save(folder, tokenizer=tokenizer)
 
 
+def quantised_by_awq(folder):
+    config = QWEN.save(folder) / "config.json"
+    awq = {"quantization_config": {"quant_method": "awq"}}
+    config.write_text(json.dumps(json.loads(config.read_text()) | awq))
+    return folder
+
+
+def test_weights_that_need_a_missing_library_are_refused_first(cli, train_briefly, tmp_path, run):
+    model = quantised_by_awq(tmp_path / "model")
+    result = train_briefly(model, run, "--dry-run")
+    assert result.code == 2 and "is stored in awq" in result.err
+    assert "is stored in awq" in cli("doctor", "--profile", "cpu", "--model", model).out
+
+
 def with_an_encoder(folder):
     T5Config().save_pretrained(folder)
     QWEN.tokenizer().save_pretrained(folder)

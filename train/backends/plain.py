@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
+from transformers.quantizers.auto import AutoHfQuantizer
+
 from dispatchlab.config import Profile
+from dispatchlab.errors import InputError
 from dispatchlab.lm.calibration import Calibration
 from dispatchlab.lm.hardware import resolve_precision
 from dispatchlab.lm.loading import PretrainedModel
@@ -37,6 +40,7 @@ class Backend:
 
     def prepare(self) -> None:
         """Call before loading a model."""
+        check_quantisation(self.base, self.profile)
         prepare_trl()
 
     def load(self, adapter: Path | None) -> Any:
@@ -86,6 +90,22 @@ def backend_class(profile: Profile) -> type[Backend]:
 
         return VllmBackend
     return Backend
+
+
+def check_quantisation(base: PretrainedModel, profile: Profile) -> None:
+    """Refuse stored weights that loading would fail on. Unsloth has loaders of its own."""
+    if profile.backend == "unsloth" or base.quantisation in (None, "bitsandbytes"):
+        return
+    stored = f"{base.name} is stored in {base.quantisation}"
+    if profile.load_in_4bit:
+        raise InputError(
+            f"load_in_4bit: {stored}, which can't be quantised again; use --set load_in_4bit=false"
+        )
+    if base.quantisation != "mxfp4":  # that one is unpacked, which needs no library
+        try:
+            AutoHfQuantizer.from_config(base.config.quantization_config).validate_environment(device_map=None)
+        except (ImportError, ValueError) as error:
+            raise InputError(f"model {stored}; take the model that it was made from. {error}") from error
 
 
 def describe_backend(profile: Profile) -> str:

@@ -80,12 +80,13 @@ def _check_model(curriculum: Curriculum, profile: Profile) -> str | None:
     require_training_stack()
     from dispatchlab.lm.loading import PretrainedModel
     from dispatchlab.lm.lora import check_lora
-    from dispatchlab.train.backends.plain import describe_backend
+    from dispatchlab.train.backends.plain import check_quantisation, describe_backend
 
     _say("model", f"{profile.model} {describe_backend(profile)}")
     base = PretrainedModel.open(profile.model, profile.thinking)
     for note in base.notes:
         _say("note", note)
+    check_quantisation(base, profile)
     if curriculum.lora:
         check_lora(StageConfig(stage=BASE, curriculum=curriculum, profile=profile).lora, base.skeleton())
     if change := _check_memory(curriculum, profile, base):

@@ -96,6 +96,10 @@ class PretrainedModel:
             )
         except (OSError, ImportError, SafetensorError) as error:
             raise unloadable(self.name, error) from error
+        if self.quantisation == "mxfp4":  # its experts are unpacked to bf16, whatever was asked for
+            for weight in model.parameters():
+                if weight.dtype == torch.bfloat16:
+                    weight.data = weight.data.to(dtype)
         for module in model.modules() if four_bit else ():
             # On some CPUs bitsandbytes would repack a layer when it samples, and it could train no more.
             module.support_avx512bf16_for_cpu = False
