@@ -62,8 +62,9 @@ class Conversation:
     def finish(self) -> Transcript:
         """Score the episode and return its transcript. Whatever is left is played idle."""
         problem, facts = self._problem, self._episode.finish()
+        actions, thinking = tuple(self._actions), problem.prompt.thinking
         return Transcript(
-            problem.task.id, problem.mode, self.messages, facts, tuple(self._actions), self.aliases
+            problem.task.id, problem.mode, self.messages, facts, actions, self.aliases, thinking
         )
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dispatchlab.envs.aliases import in_own_names
-from dispatchlab.envs.base import DoubtsTasks, Environment, Problem, Task, TaskT
+from dispatchlab.envs.base import DoubtsTasks, Environment, Problem, Prompt, Task, TaskT
 from dispatchlab.envs.formats import FileFormat, JsonLines, Split
 from dispatchlab.envs.menus import MenuEpisode
 from dispatchlab.errors import InputError
@@ -103,7 +103,7 @@ def read_answers(
 ) -> Answers:
     known = {task.id for task in tasks}
     replies: dict[str, list[str]] = {}
-    modes: dict[str, str] = {}
+    played_as: dict[str, tuple[str, Prompt]] = {}
     failed: set[str] = set()
     cut_off: set[str] = set()
     for place, row in _format_of(environment, path).read_answers(path, tasks):
@@ -128,12 +128,12 @@ def read_answers(
             raise InputError(f"{place}: holds no `replies`, nor an answer in the form that `solve` writes")
         if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
             raise InputError(f"{place}: `replies` must be a list of strings")
-        replies[task_id], modes[task_id] = texts, mode
+        replies[task_id], played_as[task_id] = texts, (mode, Prompt(thinking=row.get("thinking") is True))
         if row.get("cut_off") is True:
             cut_off.add(task_id)
     if missing := [task.id for task in tasks if task.id not in replies and task.id not in failed]:
         raise InputError(f"{path}: no answer for {missing[0]!r} ({len(missing)} of {len(tasks)} are missing)")
     if not replies:
         raise InputError(f"{path}: holds only failed requests")
-    problems = [Problem(environment, task, modes[task.id]) for task in tasks if task.id in replies]
+    problems = [Problem(environment, task, *played_as[task.id]) for task in tasks if task.id in replies]
     return Answers(problems, replies, cut_off)

@@ -155,6 +155,8 @@ class Transcript:
     """The actions of each reply. A reply has none where the episode is no `ListsActions`."""
     aliases: Mapping[str, str] = field(default_factory=dict)
     """The task's own name for each alias in `messages`. The facts and the actions hold none."""
+    thinking: bool = False
+    """The episode got each reply without its thought."""
 
     @property
     def replies(self) -> list[str]:

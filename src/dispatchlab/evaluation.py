@@ -110,6 +110,8 @@ def _play(transcript: Transcript) -> dict[str, Any]:
     }
     if transcript.aliases:
         play["aliases"] = transcript.aliases
+    if transcript.thinking:
+        play["thinking"] = True
     return play
 
 
