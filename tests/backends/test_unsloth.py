@@ -38,6 +38,7 @@ from dispatchlab.envs.task_files import save_tasks
 from dispatchlab.errors import InputError
 from dispatchlab.lm import unsloth_loading
 from dispatchlab.lm.loading import PretrainedModel
+from dispatchlab.lm.lora import with_new_adapter
 from dispatchlab.lm.samplers.base import Request
 from dispatchlab.lm.samplers.generate import CachingGenerateSampler
 from tests.conftest import QUICK
@@ -207,6 +208,16 @@ def test_it_is_asked_for_the_class_and_the_layers_that_the_plain_back_end_has(
     assert {*arguments} <= {*inspect.signature(unsloth.FastLanguageModel.from_pretrained).parameters}
     assert arguments.get("text_only", False) == text_only
     assert layer in loader.lora_arguments(base.skeleton(), None, 0)["target_modules"]
+
+
+def test_an_adapter_on_fewer_layers_is_built_as_it_was_stored(tmp_path):
+    base = PretrainedModel.open(str(FAMILIES["Phi-3.5"].save(tmp_path / "model")))
+    lora, stored = {"r": 4, "lora_alpha": 8, "target_modules": "all-linear"}, ["o_proj", "down_proj"]
+    with_new_adapter(base.load("fp32"), lora | {"target_modules": stored}, 0).save_pretrained(
+        tmp_path / "old"
+    )
+    loader = unsloth_loading.UnslothLoader(base, load_profile("colab"), lora)
+    assert loader.lora_arguments(base.skeleton(), tmp_path / "old", 0)["target_modules"] == stored
 
 
 def test_its_decoders_stop_leaving_shared_heads_to_sdpa(monkeypatch):

@@ -71,11 +71,12 @@ class StageRun:
                 copy_adapter(self.plan.adapter_to_import, self.folder.start)
         PartialState().wait_for_everyone()
 
-    def build_trainer(self) -> Any:
+    def build_trainer(self, checkpoint: Path | None = None) -> Any:
         config, backend, folder, material = self.plan.config, self.backend, self.folder.path, self.material
         assert material is not None
         with explaining_memory(Work.LOADING, config.profile):
-            model = backend.load_for_training(self.plan.start_adapter, config.curriculum.seed)
+            # A checkpoint of the first release may have other layers than a new adapter gets.
+            model = backend.load_for_training(self.plan.start_adapter or checkpoint, config.curriculum.seed)
             if self.plan.start_adapter is None and (warning := untrained_end_warning(backend.base, model)):
                 self.display.say(warning)
             with mends.keeping_adapter_precision(model):
@@ -133,7 +134,7 @@ class StageRun:
         return {label: each.score(with_baselines=first) for label, each in results.items()}
 
     def _run_trainer(self, checkpoint: Path | None, log: MetricsLog | None) -> None:
-        plan, trainer = self.plan, self.build_trainer()
+        plan, trainer = self.plan, self.build_trainer(checkpoint)
         trainer.remove_callback(PrinterCallback)
         if PartialState().is_main_process:
             write_text(self.folder.trainer_arguments, trainer.args.to_json_string())

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from safetensors.torch import load_file
 from unsloth import FastLanguageModel
 
+from dispatchlab.adapters import ADAPTER_FILES
 from dispatchlab.config import Profile
 from dispatchlab.errors import InputError
 from dispatchlab.lm.adapter_loading import load_adapter_weights
@@ -44,6 +46,9 @@ class UnslothLoader:
         stored, targets = adapter and adapter_config(adapter), self.lora["target_modules"]
         if targets == "all-linear":
             targets = list(dict.fromkeys(name.rpartition(".")[2] for name in language_layers(model)))
+            if adapter is not None:  # the first release left out some, such as Phi's fused ones
+                held = _layers_in(adapter)
+                targets = [each for each in targets if each in held] or targets
         return {
             "r": self.lora["r"],
             "lora_alpha": stored.lora_alpha if stored else self.lora["lora_alpha"],
@@ -75,6 +80,11 @@ class UnslothLoader:
     @property
     def _checkpointing(self) -> str | bool:
         return "unsloth" if self.profile.gradient_checkpointing else False
+
+
+def _layers_in(adapter: Path) -> set[str]:
+    names = load_file(adapter / ADAPTER_FILES[1])
+    return {name.partition(".lora_")[0].rpartition(".")[2] for name in names}
 
 
 def reserve_pad_token(base: PretrainedModel) -> None:
