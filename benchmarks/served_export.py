@@ -121,9 +121,10 @@ def main() -> None:
         print("| Played by | Score | Tasks scored as locally | Verdict |\n|---|---|---|---|")
         print(f"| the adapter, locally | {local['score']:.3f} | | |", flush=True)
         prompt, failed = recorded_prompt(export), False
+        thinking = "--thinking" if prompt.thinking else "--no-thinking"
         for name, serve in (("Ollama", ollama), ("llama-server", llama_server)):
             with serve(export, scratch, flags.threads) as url:
-                served = play("openai:dispatcher", "--base-url", url, "--prompt", prompt.style)
+                served = play("openai:dispatcher", "--base-url", url, "--prompt", prompt.style, thinking)
             pairs = zip(local["episodes"], served["episodes"], strict=True)
             alike = sum(here["score"] == there["score"] for here, there in pairs)
             near = abs(served["score"] - local["score"]) <= TOLERANCE

@@ -1,12 +1,10 @@
-"""What an adapter's folder holds: PEFT's two files and the prompt that it was trained on. And its model."""
+"""What an adapter's folder holds: PEFT's two files and the prompt it was trained on. And a model's digest."""
 
 import shutil
 from hashlib import sha256
-from itertools import product
 from pathlib import Path
 
 from dispatchlab.envs import Prompt
-from dispatchlab.errors import InputError
 from dispatchlab.files import parse_json, read_text, validate, write_text
 
 ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
@@ -34,21 +32,6 @@ def copy_adapter(source: Path, target: Path, prompt: Prompt | None = None) -> No
     if prompt is not None:
         record_prompt(draft, prompt)
     draft.rename(target)
-
-
-def find_base_model(name: str, adapter: Path) -> str:
-    """`name`, unless that folder has since been moved together with the adapter. Then its new place."""
-    old = Path(name)
-    if not old.is_absolute() or old.exists():
-        return name
-    endings = [Path(*old.parts[start:]) for start in range(1, len(old.parts))]
-    for ending, above in product(endings, adapter.resolve().parents):
-        if model_digest(str(above / ending)):
-            return str(above / ending)
-    raise InputError(
-        f"{adapter}: its base model {name} is gone. Give its new place as base_model_name_or_path in "
-        f"{ADAPTER_FILES[0]}, or to `train` and `export` as --model."
-    )
 
 
 def model_digest(name: str) -> str | None:

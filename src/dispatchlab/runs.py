@@ -230,6 +230,12 @@ def check_checkpoint(folder: Path) -> None:
             raise InputError(f"{folder / name}: is missing or damaged; {advice}")
 
 
+def stage_config_in(path: Path) -> StageConfig | None:
+    """`None` unless `path` is the folder of a stage that trains. A model's folder has a config.json too."""
+    is_stage = Stage.named(path.name) not in (None, BASE) and (path / "config.json").is_file()
+    return StageFolder(path).config() if is_stage else None
+
+
 def find_weights(name: str, before: Stage | None = None) -> str:
     """The newest adapter if `name` is a run or stage folder, and otherwise `name` itself.
 

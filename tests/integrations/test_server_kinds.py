@@ -211,3 +211,17 @@ def test_progress_counts_each_episode_as_it_ends():
     first_gives_up = Script(lambda now: reference.reply([now])[0] if now.slot else None)
     evaluate(shipment_problems("easy", 2), first_gives_up, on_progress=counts.append)
     assert list(dict.fromkeys(counts)) == [1, 2]
+
+
+def test_with_thinking_on_a_long_thought_costs_nothing_in_eval_or_in_grade(play, cli, tmp_path):
+    def rewards(report):
+        return [each["rewards"] for each in report["episodes"]]
+
+    def thoughtful(_):
+        return answer(content=f"<think>{'Let me see. ' * 400}</think>{PLAN}")
+
+    plain = rewards(play(lambda _: answer(content=PLAN)).report)
+    assert rewards(play(thoughtful).report) != plain
+    assert rewards(play(thoughtful, "--thinking").report) == plain
+    graded = cli("grade", "pack_route", tmp_path / "days.jsonl", tmp_path / "played.jsonl", "--json")
+    assert rewards(json.loads(graded.out)) == plain

@@ -7,6 +7,7 @@ from dispatchlab.errors import InputError
 from dispatchlab.lm.adapter_loading import with_adapter
 from dispatchlab.lm.loading import PretrainedModel, adapter_config
 from dispatchlab.lm.lora import check_lora
+from dispatchlab.lm.stored_model import template_warning
 from dispatchlab.runs import check_checkpoint
 from dispatchlab.stage import WARM_START
 from dispatchlab.train.planning.plan import RunPlan, StagePlan
@@ -30,6 +31,16 @@ def check_plan(plan: RunPlan, model: PretrainedModel) -> None:
         if each.adapter_to_import:
             _check_import(each.adapter_to_import, each, plan)
             with_adapter(model.skeleton(), each.adapter_to_import)
+
+
+def template_warnings(plan: RunPlan, model: PretrainedModel) -> list[str]:
+    """Of the weights that training goes on from."""
+    adapters: list[Path | None] = []
+    for each in plan.pending:
+        checkpoint = plan.run.stage(each.stage).last_checkpoint() if each.steps_done else None
+        adapters.append(checkpoint[1] if checkpoint else each.adapter_to_import or each.start_adapter)
+    stored = [each for each in adapters if each and each.is_dir()]
+    return [warning for each in stored[:1] if (warning := template_warning(each, model.chat))]
 
 
 def _check_import(path: Path, stage: StagePlan, plan: RunPlan) -> None:

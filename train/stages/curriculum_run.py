@@ -20,7 +20,7 @@ from dispatchlab.stage import BASE, WARM_START
 from dispatchlab.train.backends.plain import backend_class, describe_backend
 from dispatchlab.train.planning.plan import RunPlan, StagePlan
 from dispatchlab.train.planning.teacher import Teacher
-from dispatchlab.train.stages.checks import check_plan
+from dispatchlab.train.stages.checks import check_plan, template_warnings
 from dispatchlab.train.stages.closing import closing_lines
 from dispatchlab.train.stages.display import Display
 from dispatchlab.train.stages.metrics_log import MetricsLog
@@ -73,7 +73,7 @@ class CurriculumRun:
         if not plan.pending:
             say(f"{plan.run.path} already holds all that was asked for. Use --restart to begin again.")
             return
-        for note in self._base.notes:
+        for note in (*self._base.notes, *template_warnings(plan, self._base)):
             say(note)
         say(
             f"Training {plan.profile.model} {describe_backend(plan.profile)} on the curriculum "

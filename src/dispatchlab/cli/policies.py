@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from dispatchlab.adapters import find_base_model
 from dispatchlab.chat_server import is_address
 from dispatchlab.cli.output import note
 from dispatchlab.envs import Environment, Policy, Problem, Prompt
@@ -25,7 +24,7 @@ class ModelSettings:
     prompt: PromptStyle | None = None
     """In place of the style that suits each policy."""
     thinking: bool | None = None
-    """In place of what a local model was trained with."""
+    """In place of what a local model was trained with. A server is not told, and only its rewards change."""
 
     @property
     def batch_size(self) -> int:
@@ -82,7 +81,8 @@ def _server_player(name: str, model: str, problems: Sequence[Problem], settings:
     from dispatchlab.integrations.native_tools import native_tools
     from dispatchlab.integrations.openai_policy import OpenAIPolicy
 
-    problems = _with_prompt(problems, _choose_prompt(name, None, settings.prompt))
+    prompt = _choose_prompt(name, None, settings.prompt)
+    problems = _with_prompt(problems, prompt.model_copy(update={"thinking": bool(settings.thinking)}))
     limits = (settings.concurrency, settings.retries, settings.timeout, settings.max_reply_tokens)
     return Player(OpenAIPolicy(model, str(settings.base_url), *limits, native_tools(problems[0])), problems)
 
@@ -92,7 +92,13 @@ def _model_player(name: str, weights: str, problems: Sequence[Problem], settings
     from dispatchlab.lm.calibration import TokenBudget, calibrate, example_tokens
     from dispatchlab.lm.loading import PretrainedModel, adapter_config
     from dispatchlab.lm.policy import model_policy
-    from dispatchlab.lm.stored_model import holds_adapter_alone, small_files, trained_prompt
+    from dispatchlab.lm.stored_model import (
+        find_base_model,
+        holds_adapter_alone,
+        small_files,
+        template_warning,
+        trained_prompt,
+    )
     from dispatchlab.lm.tree.attention import takes_tree
 
     folder = small_files(weights)
@@ -102,8 +108,11 @@ def _model_player(name: str, weights: str, problems: Sequence[Problem], settings
     trained_on = trained_prompt(folder) if folder else None
     thinking = bool(trained_on and trained_on.thinking) if settings.thinking is None else settings.thinking
     base = PretrainedModel.open(
-        find_base_model(adapter.base_model_name_or_path, Path(weights)) if adapter else weights, thinking
+        find_base_model(adapter.base_model_name_or_path, Path(weights), note) if adapter else weights,
+        thinking,
     )
+    if folder and trained_on and (warning := template_warning(folder, base.chat)):
+        note(warning)
     prompt = _choose_prompt(name, trained_on, settings.prompt).model_copy(update={"thinking": thinking})
     problems = _with_prompt(problems, prompt)
     if trained_on is None and settings.prompt is None:

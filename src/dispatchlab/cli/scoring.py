@@ -90,7 +90,7 @@ def evaluate_policies(
     mode: options.Mode = None,
     prompt: options.Style = None,
     thinking: Annotated[
-        bool | None, Option(help="Whether a local model may think. By default, only if trained to.")
+        bool | None, Option(help="Whether a model may think. By default, only if trained to.")
     ] = None,
     max_reply_tokens: options.ReplyTokens = None,
     base_url: options.BaseUrl = None,

@@ -14,7 +14,7 @@ from huggingface_hub.utils import validate_repo_id
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from dispatchlab.adapters import ADAPTER_FILES, find_base_model, model_digest, record_prompt
+from dispatchlab.adapters import ADAPTER_FILES, model_digest, record_prompt
 from dispatchlab.errors import InputError
 from dispatchlab.files import parse_json, read_text, write_text
 from dispatchlab.integrations.export_source import ExportSource
@@ -25,6 +25,7 @@ from dispatchlab.integrations.older_formats import add_older_formats
 from dispatchlab.lm.adapter_loading import with_adapter
 from dispatchlab.lm.hardware import DTYPES
 from dispatchlab.lm.loading import PretrainedModel, adapter_config
+from dispatchlab.lm.stored_model import find_base_model, template_warning
 
 Note = Callable[[str], None]
 
@@ -56,11 +57,13 @@ def _trained_model(source: ExportSource) -> str:
 def _open_base(source: ExportSource, model: str | None, note: Note) -> PretrainedModel:
     if not (trained := _trained_model(source)) and not model:
         raise InputError(f"{source.adapter}: names no base model; give it with --model")
-    name = model or find_base_model(trained, source.adapter)
+    name = model or find_base_model(trained, source.adapter, note)
     base = PretrainedModel.open(name, source.prompt.thinking)
     digest = source.training and source.training.config.model_digest
     if digest and model_digest(name) not in (None, digest):
         note(f"Warning: the weights in {name} are not those that the adapter was trained on.")
+    if warning := template_warning(source.adapter, base.chat):
+        note(warning)
     return base
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from dispatchlab.adapters import ADAPTER_FILES, recorded_prompt
 from dispatchlab.envs import Prompt
 from dispatchlab.errors import InputError, unknown
-from dispatchlab.runs import BEST, RunFolder, StageFolder, StageResult
-from dispatchlab.stage import BASE, Stage
+from dispatchlab.runs import BEST, RunFolder, StageFolder, StageResult, stage_config_in
+from dispatchlab.stage import BASE
 from dispatchlab.stage_config import StageConfig
 
 
@@ -44,7 +44,7 @@ def find_source(path: Path, stage: str | None, best: bool) -> ExportSource:
         if stage is not None or best:
             raise InputError(f"{path}: is one adapter, and --stage and --best choose among those of a run")
         return ExportSource(path, _training_of(path.resolve()))
-    if config := _stage_config(path.resolve()):
+    if config := stage_config_in(path.resolve()):
         if stage not in (None, config.stage.name):
             raise InputError(f"{path}: is the folder of {config.stage}; for --stage, name its run's folder")
         path, stage = path.resolve().parent, config.stage.name
@@ -79,7 +79,7 @@ def _choose_in(run: RunFolder, stage: str | None, best: bool) -> ExportSource:
 
 def _training_of(adapter: Path) -> Training | None:
     folder = StageFolder(adapter.parent)
-    if (config := _stage_config(folder.path)) is None:
+    if (config := stage_config_in(folder.path)) is None:
         return None
     run, stage = RunFolder(folder.path.parent), config.stage
     if adapter == folder.adapter:
@@ -90,9 +90,3 @@ def _training_of(adapter: Path) -> Training | None:
     if (step := adapter.name.removeprefix("checkpoint-")).isdecimal():
         return Training(run, config, None, f"step {step} of {stage}")
     return None
-
-
-def _stage_config(path: Path) -> StageConfig | None:
-    """A model's folder has a config.json too, and may well be named `base`."""
-    is_stage = Stage.named(path.name) not in (None, BASE) and (path / "config.json").is_file()
-    return StageFolder(path).config() if is_stage else None

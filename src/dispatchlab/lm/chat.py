@@ -76,7 +76,7 @@ class ChatFormat:
         declared = [token for token in (tokenizer.eos_token_id, *eos_ids) if token is not None]
         self._served = ServedTemplate.of(tokenizer, declared, thinking)
         self.template, self.can_think = self._served.text, self._served.can_think
-        self.end_of_turn = self._served.end_of_turn
+        self.end_of_turn, self.changes_prompt = self._served.end_of_turn, self._served.changes_prompt
         self.stop_ids = frozenset({self.end_of_turn, *declared})
         self.empty_thought = self._encode(self._served.empty_thought)
         self._prompt_end = self._encode(self._served.after_user)

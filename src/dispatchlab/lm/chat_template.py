@@ -86,6 +86,8 @@ class ServedTemplate:
     empty_thought: str
     """With thinking on, what stands before an answer that had no thought."""
     can_think: bool
+    changes_prompt: bool
+    """The first prompt differs from the one that the model's own template writes."""
 
     @classmethod
     def of(
@@ -128,7 +130,10 @@ class ServedTemplate:
         can_think, chat = "enable_thinking" in own or bool(thought_end), [_SYSTEM, *_TURNS]
         if not (thinking and can_think) and write(chat, True) == render(tokenizer, text, chat, True):
             text = _wrapped(head, own, "") if head else own
-        return cls(text, end_of_turn, pieces["after_user"], reply_lead, empty_thought, can_think)
+        changes_prompt = render(tokenizer, own, _TURNS[:1], True) != prompt + prompt_end
+        return cls(
+            text, end_of_turn, pieces["after_user"], reply_lead, empty_thought, can_think, changes_prompt
+        )
 
 
 def render(
