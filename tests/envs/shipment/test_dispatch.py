@@ -106,13 +106,14 @@ def test_the_solvers_work_is_called_the_solvers(cli):
 
 
 @pytest.mark.slow
-def test_the_shipped_adapter(cli):
+def test_the_shipped_adapter(cli, monkeypatch):
     from huggingface_hub import try_to_load_from_cache
 
     if not isinstance(
         try_to_load_from_cache("HuggingFaceTB/SmolLM2-135M-Instruct", "model.safetensors"), str
     ):
         pytest.skip("the adapter's base model is not in the Hugging Face cache, and tests download nothing")
+    monkeypatch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: False)  # the guide's output is fp32's
     result = cli("dispatch", *flags_for(), "--policy", ADAPTER)
     page = (ROOT / "docs/dispatch.md").read_text("utf-8")
     assert f"Send {INSULIN} by {EXPRESSWAY}." in result.out
