@@ -39,7 +39,7 @@ def test_a_curriculum_without_penalties_fails(cli):
     result = cli("audit", "shipment", *QUICK, "--set", f"phase2.rewards={json.dumps(rewards)}")
     assert result.code == 1
     assert "shipment medium: phase2: reference+empty_route_id earns" in result.out
-    assert "phase1: " not in result.out
+    assert ": phase1: " not in result.out  # a breach names its tier, and then its phase
 
 
 @pytest.mark.slow
