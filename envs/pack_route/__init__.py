@@ -36,7 +36,7 @@ from dispatchlab.envs.pack_route.players.policies import (
     solver,
 )
 from dispatchlab.envs.pack_route.ruled_generator import RULED_TIERS, make_ruled_task
-from dispatchlab.envs.pack_route.rules import inspect
+from dispatchlab.envs.pack_route.rules import inspect, unchecked_warning
 from dispatchlab.envs.pack_route.solvers import baselines
 from dispatchlab.envs.pack_route.sources.synthetic import synthetic_route
 from dispatchlab.envs.pack_route.task import TIERS, PackRouteTask, Van
@@ -60,6 +60,10 @@ _LICENCE = (
     "These tasks derive from the 2021 Amazon Last Mile Routing Research Challenge (Merchán et al., 2022) "
     "and are licensed CC BY-NC 4.0: give credit, and make no commercial use of them."
 )
+_NO_KEY = (
+    "With no answer key and a --time-limit, the grade is against the best plan that this machine has found "
+    "so far, and may not repeat."
+)
 
 
 class PackRouteEnvironment(Environment[PackRouteTask]):
@@ -69,6 +73,8 @@ class PackRouteEnvironment(Environment[PackRouteTask]):
     task_type = PackRouteTask
     modes = ("one_shot", "full_matrix", "coarse", "tools", STEPS)
     tiers = (*TIERS, *RULED_TIERS)
+    tiers_in_all = tuple(TIERS)
+    """The plain ones, so that `--tier all` draws the same tasks from release to release."""
     file_format = DayFiles()
     generator_libraries = ("pyvrp", "ortools")
     policies: Mapping[str, Policy] = MappingProxyType(
@@ -130,8 +136,10 @@ class PackRouteEnvironment(Environment[PackRouteTask]):
         return Itinerary.of(task, waves).lines() if waves else [f"{task.id}: no plan"]
 
     def doubts(self, task: PackRouteTask) -> list[str]:
-        doubt = (task.meta or {}).get("solution_doubt")
-        return [str(doubt)] if doubt else []
+        doubts = [(task.meta or {}).get("solution_doubt"), unchecked_warning(task.instance)]
+        if self._time_limit and not task.reference and not task.instance.news:
+            doubts.append(_NO_KEY)
+        return [str(doubt) for doubt in doubts if doubt]
 
     def notice(self, task: PackRouteTask) -> str | None:
         records = (task.meta, task.reference and task.reference.model_extra)

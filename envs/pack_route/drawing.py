@@ -76,8 +76,12 @@ def _draw_map(axes: Axes, itinerary: Itinerary, trips: list[Trip], vans: list[st
         axes.legend(loc="lower right")
     named = len(stops) <= (_MOST_NAMED_STOPS_ON_A_PAGE if on_a_page else _MOST_NAMED_STOPS)
     names = ["depot (farther)" if far else "depot", *(stops if named else ())]
-    for name, place in zip(names, places_N2, strict=False):
-        axes.annotate(caption(name, 16), place, (0, 5), textcoords="offset points", size=7, ha="center")
+    labels: dict[tuple[float, float], list[str]] = {}
+    for name, (x, y) in zip(names, places_N2, strict=False):
+        labels.setdefault((x, y), []).append(caption(name, 16))
+    for place, here in labels.items():  # several stops may have one address
+        label = ", ".join(here) if len(here) <= 3 else f"{here[0]} and {len(here) - 1} more"
+        axes.annotate(label, place, (0, 5), textcoords="offset points", size=7, ha="center")
     axes.margins(0.04 if on_a_page else 0.12)
     axes.set_aspect("equal", adjustable="datalim")
     axes.set_axis_off()

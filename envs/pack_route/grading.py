@@ -36,6 +36,8 @@ class Assignment:
         metrics: dict[str, float | bool | None] = {"valid": valid, "cost_s": found.cost_s if valid else None}
         if not instance.plain:
             metrics["unserved"] = len(found.skipped)
+        if unknown_keys := instance.unknown_keys():
+            metrics["unchecked_keys"] = len(unknown_keys)
         if self.task.benchmark and (key := self.task.reference):
             metrics["gap"] = found.cost_s / (key.optimum_s or 1) - 1 if valid else None
         if valid:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dispatchlab.envs.pack_route.news import Wave, by_courier, total_cost
-from dispatchlab.envs.pack_route.rules import Trip, inspect
+from dispatchlab.envs.pack_route.rules import Trip, inspect, unchecked_warning
 from dispatchlab.envs.pack_route.schedule import clock
 from dispatchlab.envs.pack_route.solvers.construction import Run, insert
 from dispatchlab.envs.pack_route.solvers.drafts import Day
@@ -52,6 +52,8 @@ class Itinerary:
 
     def lines(self) -> list[str]:
         lines = [f"{self.task.id}: {self.headline}", *(f"  {self._trip(trip)}" for trip in self.trips)]
+        if warning := unchecked_warning(self.task.instance):
+            lines.append(f"  {warning}")
         return lines + [f"  not served: {self.label(stop)}: {why}" for stop, why in self.unserved.items()]
 
     def label(self, stop: str) -> str:
@@ -90,6 +92,6 @@ def _causes(wave: Wave) -> dict[str, str]:
         elif Load.of(run.room for run in runs).holds(stop.load):
             cause = "no one van has room left for it"
         else:
-            cause = "the vans are full"
+            cause = "the vans have too little room left for it"
         causes[wave.instance.stops[node - 1]] = day.obstacle(node) or cause
     return causes

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from dispatchlab.envs.pack_route.itinerary import Itinerary
-from dispatchlab.envs.pack_route.schedule import clock
+from dispatchlab.envs.pack_route.rules import unchecked_warning
+from dispatchlab.envs.pack_route.schedule import clock, window_text
 from dispatchlab.envs.pack_route.task import Load, PackRouteTask, Parcel
 from dispatchlab.errors import InputError
 from dispatchlab.sheets import Column, Faults, read_sheet
@@ -66,6 +67,8 @@ def _unguarded(text: str) -> str:
 def _rows(itinerary: Itinerary) -> Iterator[Row]:
     for error in itinerary.errors:
         yield {"note": f"INVALID PLAN: {error}"}
+    if warning := unchecked_warning(itinerary.task.instance):
+        yield {"note": warning}
     for trip in itinerary.trips:
         calls = zip(trip.drops.items(), trip.schedule.calls, strict=True)
         for number, ((stop, parcels), call) in enumerate(calls, start=1):
@@ -88,7 +91,7 @@ def _stop(task: PackRouteTask, stop: str, parcels: Sequence[Parcel]) -> Row:
     row: Row = {"stop": stop, "orders": _BETWEEN_ORDERS.join(ids)}
     row |= {"volume_l": load.dl / 10, "weight_kg": load.g / 1000}
     if window := instance.windows_s and instance.windows_s[number]:
-        row["window"] = f"{clock(window[0])} to {clock(window[1])}"
+        row["window"] = window_text(window)
     for key in ("customer", "address"):
         if isinstance(known := (task.meta or {}).get(key), dict) and stop in known:
             row[key] = str(known[stop])

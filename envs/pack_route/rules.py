@@ -135,6 +135,16 @@ def _parcels_delivered(trip: Trip) -> float:
     return in_time * min((limit / need for limit, need in needs if need > limit), default=1)
 
 
+def unchecked_warning(instance: Instance) -> str | None:
+    """For whoever gets a plan or a grade of a day that may have rules beyond ours."""
+    if not (keys := instance.unknown_keys()):
+        return None
+    return (
+        f"NOT CHECKED: {', '.join(keys)}. Plans and grades keep no rule that such an unknown key may state. "
+        "If it states none, move it to `meta`."
+    )
+
+
 def mention(name: str) -> str:
     """A name that a model made up, quoted only if it can't pass for anything else in its next prompt."""
     return repr(name) if re.fullmatch(r"[\w .'-]{0,40}", name) else "(unprintable)"

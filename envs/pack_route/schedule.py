@@ -4,12 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dispatchlab.envs.pack_route.task import UNLIMITED, Instance, Vehicle
+from dispatchlab.envs.pack_route.task import MAX_LEG_S, UNLIMITED, Instance, Vehicle
 
 
 def clock(seconds: int) -> str:
     """HH:MM, rounded down. Hours go on past 24."""
     return f"{seconds // 3600:02}:{seconds // 60 % 60:02}"
+
+
+def window_text(window: tuple[int, int], joint: str = " to ") -> str:
+    """One that never closes is stored as closing after a week."""
+    opens, closes = window
+    return f"from {clock(opens)}" if closes == MAX_LEG_S else f"{clock(opens)}{joint}{clock(closes)}"
 
 
 class Call(NamedTuple):

@@ -88,20 +88,14 @@ class _Published(BaseModel):
 
 
 class _Rules(_Published):
-    """A key here that we don't know may be a constraint, so only those that plainly describe are let in."""
+    """A key here that we don't know may be a constraint, unless it plainly describes."""
 
     _added_keys: ClassVar[tuple[str, ...]] = ()
     """Those beyond the published format. They are written only where they are set."""
 
-    @model_validator(mode="after")
-    def _knows_every_rule(self) -> Self:
-        for key, value in (self.model_extra or {}).items():
-            if value is not None and key not in _DESCRIPTIVE_KEYS:
-                raise ValueError(
-                    f"{unknown('key', key, type(self).model_fields).rstrip('?')}. It may be a rule that a "
-                    "plan must keep, so it can't be passed over; if it is none, move it to `meta`"
-                )
-        return self
+    def _unknown_keys(self) -> list[str]:
+        extra = self.model_extra or {}
+        return [key for key, value in extra.items() if value is not None and key not in _DESCRIPTIVE_KEYS]
 
     @model_serializer(mode="wrap")
     def _without_unset_keys(self, write: SerializerFunctionWrapHandler) -> dict[str, Any]:
@@ -202,6 +196,10 @@ class Instance(_Rules):
         """The clock can make a plan invalid."""
         return any(self.windows_s or ()) or any(vehicle.shift_s for vehicle in self.fleet or ())
 
+    def unknown_keys(self) -> list[str]:
+        """Those of the day and its parcels that may be rules, and that no plan is checked against."""
+        return sorted({key for part in (self, *self.parcels) for key in part._unknown_keys()})
+
     def vehicles(self) -> tuple[Vehicle, ...]:
         """The fleet, whether it is listed or counted."""
         return self.fleet or (Vehicle(id="van", capacity_dl=self.capacity_dl),) * self.vans
@@ -248,13 +246,28 @@ class Instance(_Rules):
     @model_validator(mode="before")
     @classmethod
     def _count_the_fleet(cls, data: Any) -> Any:
-        if not isinstance(data, dict) or data.get("fleet") is None:
+        if not isinstance(data, dict):
+            return data
+        if data.get("vans") is not None and data.get("capacity_dl") is not None:
+            return _as_published(data)
+        if data.get("fleet") is None:
             return data
         if data.get("vans") is not None or data.get("capacity_dl") is not None:
             raise ValueError("give either fleet, or vans and capacity_dl")
         with suppress(TypeError, ValueError):
             return data | _implied_by([Vehicle.model_validate(each) for each in data["fleet"]])
         return data | {"vans": 1, "capacity_dl": 1}  # so that the fleet's own error is the first
+
+    @model_validator(mode="after")
+    def _knows_every_rule(self) -> Self:
+        """The published format has no fleet, and may hold any key."""
+        for part in (self, *self.parcels, *self.fleet, self.news) if self.fleet else ():
+            if part and (keys := part._unknown_keys()):
+                raise ValueError(
+                    f"{unknown('key', keys[0], type(part).model_fields).rstrip('?')}. It may be a rule that "
+                    "a plan must keep, so it can't be passed over; if it is none, move it to `meta`"
+                )
+        return self
 
     @model_validator(mode="after")
     def _names_agree(self) -> Self:
@@ -301,6 +314,32 @@ class Instance(_Rules):
                 f"for {litres(self.volume_dl)} l of parcels"
             )
         return self
+
+
+def _as_published(day: dict[str, Any]) -> dict[str, Any]:
+    """That format left our keys free. Where one holds something else, it is kept as `own_KEY`."""
+
+    def set_aside(fields: dict[str, Any], foreign: Collection[str]) -> dict[str, Any]:
+        return {
+            f"own_{key}" if key in foreign and value is not None else key: value
+            for key, value in fields.items()
+        }
+
+    by_stop = [key for key in ("windows_s", "service_s") if not isinstance(day.get(key), list | tuple)]
+    our_news = isinstance(news := day.get("news"), News) or (isinstance(news, dict) and "at_s" in news)
+    day = set_aside(day, ["fleet", *by_stop] if our_news else ["fleet", "news", *by_stop])
+    if isinstance(parcels := day.get("parcels"), list):
+        day["parcels"] = [
+            set_aside(each, ["weight_g"])
+            if isinstance(each, dict) and not _whole(each.get("weight_g"))
+            else each
+            for each in parcels
+        ]
+    return day
+
+
+def _whole(amount: object) -> bool:
+    return isinstance(amount, int | float) and amount >= 0 and amount % 1 == 0
 
 
 def _implied_by(fleet: Sequence[Vehicle]) -> dict[str, int]:

@@ -140,6 +140,11 @@ class Sheet:
     matches: Mapping[str, Match]
     entries: Sequence[Entry]
 
+    def has_heading_for(self, field: str, column: Column) -> bool:
+        """By a usual name, whether or not the field was asked for."""
+        headings = set(map(_squeezed, self.table.header))
+        return any(headings & spellings.keys() for spellings in column.spellings(field))
+
     def notes(self, also_unused: Iterable[str] = ()) -> list[str]:
         """Names each column and sheet that was not read, and the columns of the fields in `also_unused`."""
         ignored = set(also_unused)

@@ -51,6 +51,10 @@ class Table:
         """The number in a cell. One that could be thousands or a decimal is refused."""
         if not text:
             raise InputError(f"{place} is missing")
+        if text.startswith("="):
+            raise InputError(
+                f"{place} is the formula {text!r:.40}, with no result; save the file from a spreadsheet"
+            )
         if not is_number(text):
             raise InputError(f"{place} is {text!r:.40}, which is not a plain number")
         if match := _MAYBE_THOUSANDS.fullmatch(text):

@@ -1,34 +1,35 @@
 """The best plan found for each day, on disk, so that grading need not solve a day again."""
 
 from contextlib import suppress
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
 from dispatchlab.envs.pack_route.rules import inspect
 from dispatchlab.envs.pack_route.task import Instance, Plan
 from dispatchlab.errors import InputError
+from dispatchlab.extras import installed_version
 from dispatchlab.files import Record, cache_folder, write_text
 
 _QUICK_DAY = (25, 200)
 """The most stops and parcels of a day that is solved too quickly to be worth a file."""
-_AMPLE_S = 10
-"""A search of this length stands for one with no time limit."""
 
 
 class _Entry(Record):
     plan: Plan
+    """The best of all searches."""
     seconds: float
     """Of the longest search."""
-    unlimited: bool
-    """One search had no time limit."""
+    repeatable: Plan | None
+    """That of the search with no time limit."""
 
 
 def look_up(instance: Instance, time_limit: float | None) -> Plan | None:
-    """The best plan, if a search with this limit or a longer one has been made."""
+    """With a limit, the best plan, if a search as long has been made. With none, what that search gives."""
     if (entry := _read(instance)) is None:
         return None
     if time_limit is None:
-        return entry.plan if entry.unlimited or entry.seconds >= _AMPLE_S else None
+        return entry.repeatable
     return entry.plan if entry.seconds >= time_limit else None
 
 
@@ -37,12 +38,12 @@ def keep(instance: Instance, plan: Plan, time_limit: float | None, seconds: floa
     most_stops, most_parcels = _QUICK_DAY
     if time_limit is None and len(instance.stops) <= most_stops and len(instance.parcels) <= most_parcels:
         return
-    entry = _Entry(plan=plan, seconds=time_limit or seconds, unlimited=time_limit is None)
+    entry = _Entry(plan=plan, seconds=time_limit or seconds, repeatable=plan if time_limit is None else None)
     if old := _read(instance):
         entry = _Entry(
             plan=min(old.plan, plan, key=lambda each: inspect(instance, each).rank),
             seconds=max(old.seconds, entry.seconds),
-            unlimited=old.unlimited or entry.unlimited,
+            repeatable=plan if time_limit is None else old.repeatable,
         )
     with suppress(InputError):
         write_text(_path(instance), entry.model_dump_json())
@@ -58,5 +59,10 @@ def _read(instance: Instance) -> _Entry | None:
 
 
 def _path(instance: Instance) -> Path:
-    name = sha256(instance.model_dump_json().encode()).hexdigest()[:32]
+    name = sha256((_solver_version() + instance.model_dump_json()).encode()).hexdigest()[:32]
     return cache_folder() / "pack_route-plans" / f"{name}.json"
+
+
+@cache
+def _solver_version() -> str:
+    return str([installed_version(name) for name in ("dispatchlab", "pyvrp", "ortools")])

@@ -46,7 +46,10 @@ def _solve(instance: Instance, time_limit: float | None) -> Plan:
 
 
 def best_known(instance: Instance, time_limit: float | None = None) -> Plan:
-    """The best plan that this machine has found. It solves only if it has not yet looked as hard."""
+    """The plan to grade against. It solves only if this machine has not yet looked as hard.
+
+    With no limit it is always the plan of `solve`, so that rewards don't depend on what was run before.
+    """
     if (plan := known_plans.look_up(instance, time_limit)) is not None:
         return plan
     solved = solve(instance, time_limit)

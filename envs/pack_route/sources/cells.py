@@ -5,10 +5,12 @@ from decimal import Decimal
 from math import ceil, floor
 from unicodedata import normalize
 
+from dispatchlab.envs.pack_route.schedule import clock
 from dispatchlab.envs.pack_route.task import MAX_AMOUNT, MAX_LEG_S
 from dispatchlab.sheets import Entry, Sheet
 
 Units = dict[str, Decimal]
+DAY_S = 24 * 3600
 
 
 def _units(worths: dict[str, str]) -> Units:
@@ -18,7 +20,9 @@ def _units(worths: dict[str, str]) -> Units:
 DECILITRES = _units(
     {"l litres liters ltr": "10", "m3 cbm": "10000", "dl": "1", "cm3": "0.01", "ft3 cuft cft": "283.16846592"}
 )
-GRAMS = _units({"kg kgs": "1000", "g grams": "1", "t tonnes": "1000000", "lb lbs": "453.59237"})
+GRAMS = _units(
+    {"kg kgs kilos kilograms": "1000", "g grams": "1", "t tonnes": "1000000", "lb lbs pounds": "453.59237"}
+)
 SECONDS = _units({"min mins minutes": "60", "s sec secs seconds": "1", "h hr hrs hours": "3600"})
 
 _TIME_OF_DAY = re.compile(
@@ -27,6 +31,8 @@ _TIME_OF_DAY = re.compile(
     r"\s*(?:(?P<half>[ap])\.?m\.?)?",
     re.IGNORECASE | re.ASCII,
 )
+_DOT_BEFORE_MINUTES = re.compile(r"\.(?=[0-5]\d\s*[ap])", re.IGNORECASE)
+"""As in 9.30 am. Alone, 9.30 could be a decimal."""
 _UNTIL = re.compile(r"\s*(?:-|\u2013|\u2014|\bto\b)\s*", re.IGNORECASE)
 
 
@@ -36,10 +42,15 @@ def name_key(name: str) -> str:
 
 
 def without_totals(sheet: Sheet) -> list[Entry]:
-    """A row of sums is a fault, since it would pass for a very large van or order."""
+    """A row of sums is a fault, since it would pass for a very large van or order.
+
+    One with a place of its own is an order that happens to have such a name.
+    """
     entries = []
     for entry in sheet.entries:
-        if name_key(next(filter(None, entry.cells))).rstrip(":") in ("total", "totals", "grand total", "sum"):
+        first = next(filter(None, entry.cells))
+        placed = entry.text("latitude") or entry.text("stop") not in ("", first)
+        if name_key(first).rstrip(":") in ("total", "totals", "grand total", "sum") and not placed:
             entry.faults.add(f"{entry.place()}: looks like a row of totals; remove it")
         else:
             entries.append(entry)
@@ -90,7 +101,8 @@ class DayClock:
         self._date: str | None = None
 
     def time(self, text: str) -> int:
-        match = _TIME_OF_DAY.fullmatch(normalize("NFKC", text))
+        text = _DOT_BEFORE_MINUTES.sub(":", normalize("NFKC", text))
+        match = _TIME_OF_DAY.fullmatch("12:00" if text.lower() == "noon" else text)
         if not match or (not match["minutes"] and int(match["hours"]) > 24):
             raise ValueError("is no time of day, such as 14:00 or 2:00 pm")
         hours = int(match["hours"])
@@ -112,11 +124,11 @@ class DayClock:
         """Such as 09:00-11:00."""
         if len(ends := _UNTIL.split(text)) != 2:
             raise ValueError("is not two times of day, such as 09:00-11:00")
-        if re.search("m", ends[1], re.IGNORECASE) and not re.search("m", ends[0], re.IGNORECASE):
+        if re.search("m", ends[1], re.IGNORECASE) and not re.search("m|noon", ends[0], re.IGNORECASE):
             raise ValueError("needs am or pm on both of its times")
         begins, until = map(self.time, ends)
         if until < begins:
-            raise ValueError(f"ends before it starts{_PAST_MIDNIGHT}")
+            raise ValueError(f"ends before it starts{_later_end(begins, until)}")
         return begins, until
 
     def span_in(self, entry: Entry, field: str) -> tuple[int, int] | None:
@@ -129,14 +141,19 @@ class DayClock:
         begins, until = entry.parsed(start, self.time), entry.parsed(end, self.time)
         if begins is not None and until is not None and until < begins:
             times = f"{entry.text(start)} to {entry.text(end)}"
-            entry.faults.add(f"{entry.place()}: the {field} ends before it starts ({times}){_PAST_MIDNIGHT}")
+            hint = _later_end(begins, until)
+            entry.faults.add(f"{entry.place()}: the {field} ends before it starts ({times}){hint}")
             return None
         if begins is None and until is None:
             return None
         return begins or 0, MAX_LEG_S if until is None else until
 
 
-_PAST_MIDNIGHT = "; write 2 am of the next day as 26:00"
+def _later_end(begins: int, until: int) -> str:
+    """How to write an end such as that of 9-5 or of 22:00-06:00."""
+    if until < DAY_S // 2 and begins < until + DAY_S // 2:
+        return f"; if it ends after noon, write {clock(until + DAY_S // 2)}"
+    return f"; if it ends on the next day, write {clock(until + DAY_S)}"
 
 
 def some(names: list[str]) -> str:

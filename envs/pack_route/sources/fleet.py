@@ -23,8 +23,12 @@ FLEET_COLUMNS = {
         "van_id", "vehicle", "vehicle_id", "truck", "truck_id", "registration", "plate", "id", "name"
     ),
     "count": Column("vans", "vehicles", "available"),
-    "max_volume": Column(*_LIMITS, "volume_capacity", "capacity_volume", "volume", "", units=DECILITRES),
-    "max_weight": Column(*_LIMITS, "weight_capacity", "capacity_weight", "weight", "", units=GRAMS),
+    "max_volume": Column(
+        *_LIMITS, "volume_capacity", "capacity_volume", "max_vol", "volume", "", units=DECILITRES
+    ),
+    "max_weight": Column(
+        *_LIMITS, "weight_capacity", "capacity_weight", "max_wt", "weight_limit", "weight", "", units=GRAMS
+    ),
     "shift": Column("working_hours"),
     "shift_start": Column("shift_from", "start_time", "available_from", "start", "from"),
     "shift_end": Column("shift_to", "end_time", "available_until", "available_to", "end", "to", "until"),

@@ -1,7 +1,9 @@
 """A user's table of orders."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from math import ceil
 
 from dispatchlab.envs.pack_route.sources.cells import (
@@ -36,8 +38,31 @@ ORDER_COLUMNS: Mapping[str, Column] = {
     "weight": Column("gross_weight", "wt", "mass", "load", "demand", "", units=GRAMS),
     "quantity": Column("qty"),
     "window": Column("time_window", "delivery_window", "slot", "time_slot", "delivery_slot"),
-    "window_start": Column(*_OPENS, "earliest", "ready_time", "opens", "start_time", "start"),
-    "window_end": Column(*_CLOSES, "latest", "due_time", "deadline", "closes", "end_time", "end"),
+    "window_start": Column(
+        *_OPENS,
+        "deliver_from",
+        "deliver_after",
+        "time_from",
+        "earliest",
+        "earliest_time",
+        "ready_time",
+        "opens",
+        "start_time",
+        "start",
+    ),
+    "window_end": Column(
+        *_CLOSES,
+        "deliver_to",
+        "deliver_before",
+        "time_to",
+        "latest",
+        "latest_time",
+        "due_time",
+        "deadline",
+        "closes",
+        "end_time",
+        "end",
+    ),
     "service": Column(
         "service_time", "service_duration", "stop_time", "unload", "dwell", "duration", units=SECONDS
     ),
@@ -104,7 +129,7 @@ def _order(entry: Entry, place_field: str, clock: DayClock, rounded: Mapping[str
     volume, weight = (amount_in(entry, field, False, names, name) for field, names in rounded.items())
     if volume == 0 and not weight:
         entry.fault("volume", f"must be above 0, not {entry.text('volume')}")
-    service = entry.number("service") or 0
+    service = _service_s(entry)
     if not 0 <= service <= MAX_LEG_S:
         entry.fault("service", f"must lie between 0 and a week, and is {entry.text('service')}")
     return Order(
@@ -118,3 +143,11 @@ def _order(entry: Entry, place_field: str, clock: DayClock, rounded: Mapping[str
         clock.span_in(entry, "window"),
         ceil(service),
     )
+
+
+def _service_s(entry: Entry) -> Decimal:
+    """A workbook's own durations come as 00:10:00."""
+    if match := re.fullmatch(r"(\d{1,3}):([0-5]\d):([0-5]\d)", entry.text("service"), re.ASCII):
+        hours, minutes, seconds = map(Decimal, match.groups())
+        return hours * 3600 + minutes * 60 + seconds
+    return entry.number("service") or Decimal(0)

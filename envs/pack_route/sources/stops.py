@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from dispatchlab.envs.pack_route.schedule import clock
+from dispatchlab.envs.pack_route.schedule import window_text
 from dispatchlab.envs.pack_route.sources.cells import name_key, some
 from dispatchlab.envs.pack_route.sources.geography import Point
 from dispatchlab.envs.pack_route.sources.orders import Order
@@ -46,7 +46,7 @@ def gather(orders: Sequence[Order], known: Sequence[str], apart: set[str]) -> St
     spellings = {name_key(name): name for name in known}
     groups: dict[str, Stops] = {key: {} for key in spellings}
     for order in orders:
-        key, window = name_key(order.place), "-".join(map(clock, order.window_s or ()))
+        key, window = name_key(order.place), window_text(order.window_s, "-") if order.window_s else ""
         spellings.setdefault(key, order.place)
         groups.setdefault(key, {}).setdefault(order.id if order.id in apart else window, []).append(order)
     return {

@@ -21,7 +21,7 @@ _SPEEDS_KMH = (1, 1000)
 Orders = Annotated[Path | None, Option(help="pack_route: your own day's orders, as CSV or xlsx.")]
 Parcels = Annotated[Path | None, Option(help="As --orders, but parcels that overfill the vans are refused.")]
 Stops = Annotated[
-    Path | None, Option(help="pack_route: your stops or past orders, to draw --count days from.")
+    Path | None, Option(help="pack_route: your stops or one day's orders, to draw --count days from.")
 ]
 DayStops = Annotated[int | None, Option(min=1, help="The most stops of such a day. 20 if left out.")]
 Fleet = Annotated[Path | None, Option(help="Your table of vans, with their limits and shifts.")]

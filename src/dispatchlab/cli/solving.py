@@ -51,11 +51,15 @@ class SolvesToGrade(Protocol):
 
 def with_time_limit(environment: Environment[Any], seconds: float | None) -> Environment[Any]:
     """A reference that is exact and quick has no use for one."""
-    if seconds is None:
+    _check_time_limit(seconds)
+    if seconds is None or not isinstance(environment, SolvesToGrade):
         return environment
-    if not 0 < seconds <= _LONGEST_TIME_LIMIT_S:
+    return environment.solving_within(seconds)
+
+
+def _check_time_limit(seconds: float | None) -> None:
+    if seconds is not None and not 0 < seconds <= _LONGEST_TIME_LIMIT_S:
         raise InputError(f"--time-limit must lie above 0 and within {_LONGEST_TIME_LIMIT_S} seconds")
-    return environment.solving_within(seconds) if isinstance(environment, SolvesToGrade) else environment
 
 
 def print_gap(evaluation: Evaluation, policy: str | None = None) -> None:
@@ -91,7 +95,8 @@ def solve(
     rules: options.RulesFile = None,
 ) -> None:
     """Answer tasks, by default with the reference solver, which ignores stored plans."""
-    environment = with_time_limit(options.open_environment(env, rules), time_limit)
+    environment = options.open_environment(env, rules)
+    _check_time_limit(time_limit)
     if (time_limit or prove) and policy != "reference":
         raise InputError("--time-limit and --prove go with the policy reference alone")
     if prove and env != "pack_route":

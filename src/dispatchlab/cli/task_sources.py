@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import cycle
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, Protocol, get_args, runtime_checkable
 
 from typer import Option
 
@@ -23,13 +23,24 @@ DEFAULT_EPISODES = 100
 _DEFAULT_TASKS = 100
 
 
+@runtime_checkable
+class LimitsAll(Protocol):
+    """An environment with tiers that `--tier all` leaves out, and that must be named."""
+
+    tiers_in_all: tuple[str, ...]
+
+
 def write_tasks(
     env: Env,
     output: Annotated[
         Path, Option("--output", "-o", readable=False, help="The file to write; with --split all, a folder.")
     ],
     tier: Annotated[
-        str | None, Option(help="Such as easy or kolkata; 1 to 4 for courier; a list with commas; or all.")
+        str | None,
+        Option(
+            help="Such as easy or kolkata; 1 to 4 for courier; a list with commas; "
+            "or all, which for pack_route is easy, medium and hard."
+        ),
     ] = None,
     split: Annotated[Literal[Split, "all"], Option(help="The splits share no tasks.")] = "train",
     count: Annotated[int | None, Option(min=1, max=MOST_TASKS, help="100 if left out.")] = None,
@@ -126,8 +137,11 @@ def generate(
 
 
 def _tiers(environment: Environment[Any], names: str) -> list[str]:
-    listed = environment.tiers if names.lower() == "all" and environment.tiers else names.split(",")
-    return list(dict.fromkeys(environment.resolve_tier(name.strip()) for name in listed))
+    every = environment.tiers_in_all if isinstance(environment, LimitsAll) else environment.tiers
+    listed: list[str] = []
+    for name in map(str.strip, names.split(",")):
+        listed += every if name.lower() == "all" and every else [name]
+    return list(dict.fromkeys(map(environment.resolve_tier, listed)))
 
 
 def choose(

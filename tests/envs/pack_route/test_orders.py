@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 from openpyxl import load_workbook
 
-from dispatchlab.envs.pack_route.solvers import reference
+from dispatchlab.envs.pack_route.aliases import DayAliases
+from dispatchlab.envs.pack_route.solvers import known_plans, reference
+from dispatchlab.envs.pack_route.task import PackRouteTask, Van
 from tests.helpers import read_rows
 from tests.test_docs import blocks
 
@@ -135,6 +137,19 @@ def test_grade_solves_within_its_time_limit_unless_it_has_already_looked_as_long
     assert limits == [0.05, 0.1]
 
 
+def test_only_a_grade_with_a_time_limit_depends_on_earlier_searches_and_it_says_so(day, solve, cli, tmp_path):
+    day(speed_kmh=32)
+    solve("plan.jsonl")
+    task = PackRouteTask.model_validate(read_rows(tmp_path / "day.jsonl")[0])
+    shown = DayAliases(task.instance).instance
+    poor = (Van(route=("S01",), van="V1"),)
+    known_plans.keep(shown, poor, time_limit=60, seconds=60)
+    assert reference.best_known(shown, 60) == poor != reference.solve(shown) == reference.best_known(shown)
+    grade = ("grade", "pack_route", tmp_path / "day.jsonl", tmp_path / "plan.jsonl")
+    assert "may not repeat" in cli(*grade, "--time-limit", 60).err
+    assert "may not repeat" not in cli(*grade).err + solve("plan.jsonl", "--time-limit", 0.01).err
+
+
 def test_times_in_hours_are_refused_until_their_unit_is_given(case):
     assert "would round to 0 seconds. What is their unit?" in case("parcels-one", "times-hours")[0].err
     assert case("parcels-one", "times-hours", "--time-unit", "h")[1]["travel_s"] == [[0, 612], [612, 0]]
@@ -214,6 +229,8 @@ def test_the_header_names_the_unit_and_a_flag_the_depot(day, times):
             [],
         ),
         ({"window_start,window_end": "Slot", "00,11": "00-11", "00,16": "00 to 16", ",,,": ",,"}, []),
+        ({"window_start": "Deliver from", "window_end": "Deliver to", "weight_kg": "Weight (kilos)"}, []),
+        ({"09:00": "9.00am", "11:00,10": "11.00 a.m.,00:10:00"}, []),
         ({",40,": ",40.000000000000006,", "12.95": "1.295E+01"}, []),
         ({"\n": ",express\n", "service_min,express": "service_min,service"}, []),
     ],
@@ -229,6 +246,40 @@ def test_a_load_that_no_limit_bears_on_is_named(day):
     result, _ = day(fleet="van,max_m3,max_kg\nAce,1,100\n")
     assert "no volume, so the vans' limit on it is not kept" in result.err and "from 00:00 on" in result.err
     assert "not used: weight_kg" in day(fleet="van,shift\nAce,08:00-17:00\n")[0].err
+
+
+def test_a_limit_that_was_not_found_and_a_shift_that_was_not_used_are_told(day):
+    assert (
+        "No limit on weight was found"
+        in day(orders="id,lat,lng,kg,m3\n1,13,77.6,500,1\n", fleet="van,m3,Zuladung\nA,2,9\n")[0].err
+    )
+    assert "may carry ANY LOAD" in day(fleet="van,shift,Zuladung\nAce,8-17,100\n")[0].err
+    assert "--shift was not used" in day(shift="9-noon")[0].err
+    assert "No limit" not in day()[0].err
+
+
+def test_a_window_that_may_mean_the_afternoon_or_the_next_night_gets_a_hint(day):
+    orders = ORDERS.replace("14:00,16:00", "2:00,4:00")
+    assert "write 16:00 for the afternoon." in day(orders=orders)[0].err
+    night = "van,kg,shift\nOwl,200,22:00-30:00\n"
+    assert "write 28:00 for the next day." in day(orders=orders, fleet=night)[0].err
+
+
+def test_a_stop_that_is_too_much_for_the_fleet_gets_the_orders_that_fit(day, solve, tmp_path):
+    day(orders="id,stop,lat,lng,kg\n" + "".join(f"{n},Mill,12.9,77.6,45\n" for n in "abc"))
+    solve("sheet.csv")
+    assert [row["van"] for row in rows_of(tmp_path / "sheet.csv")] == ["Ace", "Ace", ""]
+
+
+def test_an_open_window_and_a_repeated_address_can_be_read_on_the_sheet_and_the_map(day, solve, tmp_path):
+    day(
+        orders=ORDERS.replace("09:00,11:00", "09:00,")
+        .replace("13.01,77.55", "12.95,77.60")
+        .replace("A3", "Total")
+    )
+    solve("sheet.csv", "--plot", tmp_path / "day.svg")
+    assert {row["stop"]: row["window"] for row in rows_of(tmp_path / "sheet.csv")}["A1"] == "from 09:00"
+    assert ">A1, Total<" in (tmp_path / "day.svg").read_text()
 
 
 def test_a_place_is_a_stop_for_each_window_and_a_row_may_count_like_vans(day):
@@ -247,14 +298,14 @@ def test_a_place_is_a_stop_for_each_window_and_a_row_may_count_like_vans(day):
         ),
         ("A4,x,12.9,77.5,5,16:55,18:00,5", "be back within its shift"),
         ("A4,x,12.9,77.5,101,,,5", "no van can carry A4 (101 kg)"),
-        ("A4,x,13.3,77.9,95,,,5", "the vans are full"),
+        ("A4,x,13.3,77.9,95,,,5", "too little room left"),
     ],
 )
 def test_an_order_that_cannot_be_served_is_named_and_the_rest_is_planned(
     day, solve, cli, tmp_path, row, cause
 ):
     made, _ = day(orders=ORDERS.replace(",70,", ",50,") + row + "\n")
-    assert (cause in made.err) is (cause != "the vans are full")
+    assert (cause in made.err) is ("room left" not in cause)
     result = solve("sheet.csv")
     assert result.code == 0 and "1 of 4 stops are NOT SERVED" in result.out and cause in result.out
     *served, left = rows_of(tmp_path / "sheet.csv")
@@ -305,7 +356,10 @@ def test_all_errors_of_all_files_come_at_once(day):
         ({"depot": None}, "also needs --times (or --depot LAT,LNG)"),
         ({"vans": 2}, "choose one of --fleet and --vans"),
         ({"speed_kmh": "nan"}, "--speed-kmh must lie"),
-        ({"shift": "17:00-08:00"}, "ends before it starts"),
+        ({"shift": "22:00-06:00"}, "ends before it starts; if it ends on the next day, write 30:00"),
+        ({"shift": "9-5"}, "ends before it starts; if it ends after noon, write 17:00"),
+        ({"orders": ORDERS.replace(",40,", ",=4*10,")}, "is the formula '=4*10', with no result"),
+        ({"orders": ORDERS + "Total,,,,130,,,\n"}, "line 5: looks like a row of totals"),
     ],
 )
 def test_bad_input_is_refused_by_its_cause(day, flags, message):
@@ -343,6 +397,11 @@ def test_any_number_of_days_are_drawn_from_a_users_stops(day, cli, tmp_path, sto
         "score 1.0000"
         in cli("eval", "pack_route", "--tasks", tmp_path / "day.jsonl", "--policy", "reference").out
     )
+
+
+def test_a_network_whose_rows_share_a_stop_is_told_that_they_add_up(day):
+    result, _ = day(orders=None, stops="stop,lat,lng,kg\n" + "Mill,12.9,77.6,4\n" * 2, count=1)
+    assert result.code == 0 and "add up" in result.err
 
 
 def test_the_guides_example(day, solve, tmp_path):

@@ -60,6 +60,33 @@ def test_files_as_spreadsheets_save_them_give_the_same_task(day, save):
     assert day(save(PARCELS), save(TIMES))[1] == clean
 
 
+def with_columns(headings, cells):
+    header, *rows = PARCELS.splitlines()
+    return "\n".join([f"{header},{headings}", *(f"{row},{cells}" for row in rows)])
+
+
+@pytest.mark.parametrize(
+    ("headings", "cells"),
+    [
+        ("deadline", "Friday"),
+        ("service", "24h"),
+        ("qty", "3 boxes"),
+        ("volume_m3", "1"),
+        ("name,Name", "a,b"),
+    ],
+)
+def test_a_further_column_that_cannot_be_read_is_named_and_left_out(day, headings, cells):
+    result, task = day(with_columns(headings, cells))
+    assert task == day()[1]
+    assert "LEFT OUT" in result.err and f"not used: {headings.split(',')[0]}" in result.err
+
+
+def test_a_quantity_counts_though_another_column_is_left_out(day):
+    parcels = with_columns("qty,slot", "2,AM")
+    assert len(day(parcels, vans=4)[1]["instance"]["parcels"]) == 6
+    assert "the fleet is too small" in day(parcels)[0].err
+
+
 def test_rounding_never_overloads_a_van_and_is_told(day):
     result, task = day(PARCELS.replace("120.5", "120.51"), capacity=400.09)
     assert (task["instance"]["parcels"][0]["volume_dl"], task["instance"]["capacity_dl"]) == (1206, 4000)

@@ -78,12 +78,48 @@ def test_on_a_day_that_is_too_full_a_plan_may_skip_as_many_stops_as_the_referenc
     [
         {"time_windows": {"A": [0, 5]}},
         {"parcels": [{"id": f"P{stop}", "stop": stop, "volume_dl": 1, "weight_kg": 9} for stop in "ABCD"]},
-        {"vans": None, "capacity_dl": None, "fleet": [{"id": "V1", "max_km": 5}]},
+        {"fleet": [{"id": "V1", "max_km": 5}]},
+        {"news": {"at_s": 5, "road_closed": "A"}},
     ],
 )
-def test_a_rule_that_is_not_known_is_refused(changes):
+def test_with_a_fleet_a_rule_that_is_not_known_is_refused(changes):
     with pytest.raises(ValidationError, match="may be a rule"):
-        PackRouteTask.model_validate(pack_row(**changes))
+        ruled_task(**changes)
+
+
+@pytest.mark.parametrize(
+    ("of_day", "of_parcel", "kept_as"),
+    [
+        ({"time_windows": {"A": [0, 5]}}, {}, "time_windows"),
+        ({}, {"weight_kg": 9}, "weight_kg"),
+        ({"fleet": "north"}, {}, "own_fleet"),
+        ({"service_s": 120}, {}, "own_service_s"),
+        ({}, {"weight_g": 0.5}, "own_weight_g"),
+    ],
+)
+def test_a_published_task_opens_with_any_key_and_each_plan_and_grade_names_it(
+    cli, tmp_path, of_day, of_parcel, kept_as
+):
+    row = pack_row() | {"instance": pack_row()["instance"] | of_day}
+    row["instance"]["parcels"][0] |= of_parcel
+    (value,) = (of_day | of_parcel).values()
+    kept = PackRouteTask.model_validate(row).model_dump(mode="json")["instance"]
+    assert (kept | kept["parcels"][0])[kept_as] == value
+    tasks, sheet = write_rows(tmp_path / "tasks.jsonl", [row]), tmp_path / "sheet.csv"
+    solved = cli("solve", "pack_route", tasks, "-o", sheet)
+    graded = cli("grade", "pack_route", tasks, sheet, "--json")
+    for text in (solved.out, sheet.read_text(), graded.err):
+        assert f"NOT CHECKED: {kept_as}." in text
+    assert json.loads(graded.out)["episodes"][0]["metrics"]["unchecked_keys"] == 1
+
+
+def test_tier_all_draws_the_plain_tiers_and_others_may_be_added(cli, tmp_path, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(type(PACK_ROUTE), "generate", lambda _, tier, *__: drawn.append(tier) or TASK)
+    monkeypatch.setattr("dispatchlab.cli.task_sources.run_jobs", lambda jobs: (job() for job in jobs))
+    for tiers in ("all", "all,news"):
+        cli("tasks", "pack_route", "--tier", tiers, "--count", 4, "-o", tmp_path / "tasks.jsonl")
+    assert drawn == ["easy", "medium", "hard", "easy", "easy", "medium", "hard", "news"]
 
 
 @pytest.mark.parametrize(
@@ -91,6 +127,7 @@ def test_a_rule_that_is_not_known_is_refused(changes):
     [
         ({"windows_s": [[9, 1], None, None, None]}, "ends before it starts"),
         ({"service_s": [1]}, "an entry for each of the 4 stops"),
+        ({"fleet": None, "vans": 2, "capacity_dl": 99, "news": {"at_s": 1}}, "needs a fleet"),
         ({"vans": 2}, "either fleet, or vans"),
         ({"fleet": [{"id": "V"}, {"id": "V"}]}, "van 'V' is listed twice"),
         ({"news": {"at_s": 1, "van_out": "Bug"}}, "did you mean 'Big'"),
