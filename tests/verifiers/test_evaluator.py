@@ -150,6 +150,25 @@ def test_the_five_tools_on_a_data_set(evaluate, assert_graded_alike, tmp_path):
     assert re.findall(r"(?<![\w.])(?:987654|876543)|hidden stop|optimum", saved + json.dumps(requests)) == []
 
 
+@pytest.mark.slow
+def test_the_tools_on_a_day_with_a_fleet_windows_and_news(evaluate):
+    environment = get_environment("pack_route")
+    problem = Problem(environment, environment.task("news", "train", 0), "tools", FULL)
+    (transcript,) = play([problem], environment.policies["reference"])
+    replies = [
+        [
+            call(each["name"], **each.get("arguments", {}))
+            for each in (calls if isinstance(calls, list) else [calls])
+        ]
+        for calls in map(json.loads, transcript.replies)
+    ]
+    (trace,), requests = evaluate(
+        lambda _: replies, environment="pack_route", mode="tools", tier="news", count=1
+    )
+    assert trace["rewards"]["score"]["score"] == 1
+    assert any((message.get("content") or "").startswith("News.") for message in requests[-1]["messages"])
+
+
 @pytest.mark.realdata
 def test_a_published_task_gets_its_known_grade(evaluate, capsys):
     if not (folder := os.environ.get("DISPATCHLAB_REAL_DATA")):

@@ -59,6 +59,17 @@ def test_a_whole_episode_has_the_loops_messages_and_grades_result(url_of, grade,
     assert sum(result.reward for result in results[1:]) == graded["score"]
 
 
+@pytest.mark.parametrize("mode", ["one_shot", "tools", "steps"])
+def test_a_day_with_a_fleet_windows_and_news_is_played_to_its_end(url_of, mode):
+    problem = Problem(PACK_ROUTE, PACK_ROUTE.task("news", "train", 0, 3), mode, Prompt(style="full"))
+    (transcript,) = play([problem], PACK_ROUTE.policies["insertion"])
+    with connect(url_of("pack_route")) as client:
+        results = [client.reset(seed=3, task_id="news", mode=mode)]
+        results += [client.step({"reply": reply}) for reply in transcript.replies]
+    assert messages_in(results) == shown(transcript)
+    assert results[-1].done and results[-1].reward == transcript.facts.outcome.score > 0.2
+
+
 def test_shipment_takes_one_typed_action_a_step(client, grade):
     replies = demonstration(SHIPMENT, 0, SHIPMENT.policies["reference"]).replies
     steps = [action for reply in replies for action in json.loads(reply)]
