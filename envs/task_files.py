@@ -22,15 +22,19 @@ _HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+(?<!\.jsonl)(?<!\.json)(?<!\.csv)(?<!\.t
 def load_tasks(environment: Environment[TaskT], source: str, default_split: str = "test") -> list[TaskT]:
     """Read a file, or a data set as `HUB_ID[:CONFIG[:SPLIT]]`; a folder may stand for `HUB_ID`.
 
-    The environment's doubts about a task go to stderr.
+    The environment's doubts about a task go to stderr, each once.
     """
     tasks: dict[str, TaskT] = {}
+    doubts: dict[str, list[str]] = {}
     for place, row in _rows(environment, source, default_split):
         task = validate(environment.task_type, row, f"{place}, as a {environment.name} task")
         if tasks.setdefault(task.id, task) is not task:
             raise InputError(f"{place}: the id {task.id!r} is used twice")
         for doubt in environment.doubts(task) if isinstance(environment, DoubtsTasks) else ():
-            print(printable(f"{place}: {doubt}"), file=sys.stderr)
+            doubts.setdefault(doubt, []).append(place)
+    for doubt, (first, *others) in doubts.items():
+        places = f"{first} and {len(others)} more" if others else first
+        print(printable(f"{places}: {doubt}"), file=sys.stderr)
     if not tasks:
         raise InputError(f"{source}: holds no tasks")
     return list(tasks.values())

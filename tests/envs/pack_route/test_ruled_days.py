@@ -113,6 +113,12 @@ def test_a_published_task_opens_with_any_key_and_each_plan_and_grade_names_it(
     assert json.loads(graded.out)["episodes"][0]["metrics"]["unchecked_keys"] == 1
 
 
+def test_a_key_that_many_tasks_have_is_named_once(cli, tmp_path):
+    tasks = write_rows(tmp_path / "tasks.jsonl", [pack_row(name, station="north") for name in "abc"])
+    told = cli("eval", "pack_route", "--tasks", tasks, "--policy", "idle").err
+    assert told.count("NOT CHECKED") == 1 and "and 2 more: NOT CHECKED: station" in told
+
+
 def test_tier_all_draws_the_plain_tiers_and_others_may_be_added(cli, tmp_path, monkeypatch):
     drawn = []
     monkeypatch.setattr(type(PACK_ROUTE), "generate", lambda _, tier, *__: drawn.append(tier) or TASK)
