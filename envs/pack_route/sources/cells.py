@@ -44,12 +44,12 @@ def name_key(name: str) -> str:
 def without_totals(sheet: Sheet) -> list[Entry]:
     """A row of sums is a fault, since it would pass for a very large van or order.
 
-    One with a place of its own is an order that happens to have such a name.
+    One with a stop or an address of its own is an order that happens to have such a name.
     """
     entries = []
     for entry in sheet.entries:
         first = next(filter(None, entry.cells))
-        placed = entry.text("latitude") or entry.text("stop") not in ("", first)
+        placed = {entry.text("stop"), entry.text("address")} - {"", first}
         if name_key(first).rstrip(":") in ("total", "totals", "grand total", "sum") and not placed:
             entry.faults.add(f"{entry.place()}: looks like a row of totals; remove it")
         else:

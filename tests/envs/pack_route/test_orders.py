@@ -359,7 +359,7 @@ def test_all_errors_of_all_files_come_at_once(day):
         ({"shift": "22:00-06:00"}, "ends before it starts; if it ends on the next day, write 30:00"),
         ({"shift": "9-5"}, "ends before it starts; if it ends after noon, write 17:00"),
         ({"orders": ORDERS.replace(",40,", ",=4*10,")}, "is the formula '=4*10', with no result"),
-        ({"orders": ORDERS + "Total,,,,130,,,\n"}, "line 5: looks like a row of totals"),
+        ({"orders": ORDERS + "Total,,38.95,232.77,130,,,\n"}, "line 5: looks like a row of totals"),
     ],
 )
 def test_bad_input_is_refused_by_its_cause(day, flags, message):
