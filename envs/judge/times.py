@@ -112,6 +112,11 @@ def find_times(sentence: str) -> list[Time]:
     return list(_join_days(sentence, list(_join_ranges(matches))))
 
 
+def find_dates(text: str) -> list[str]:
+    """As they are written, for a reader that has a calendar to hold them against."""
+    return [match["date"] for match in _TIME.finditer(text) if match["date"]]
+
+
 def _midnight(day: str, now: int, near: int) -> int:
     """The start of the named day. A weekday is the coming one, or a later one if `near` is that far off."""
     today = now // DAY

@@ -2,6 +2,10 @@
 
 import sys
 from io import TextIOWrapper
+from unicodedata import category
+
+_KEPT = "\n\u200c\u200d"
+"""The two joiners are part of the spelling in Indic scripts, Persian and emoji."""
 
 
 def escape_what_stdout_lacks() -> None:
@@ -11,7 +15,11 @@ def escape_what_stdout_lacks() -> None:
 
 
 def printable(text: str) -> str:
-    return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
+    return "".join(char if _is_harmless(char) else ascii(char)[1:-1] for char in text)
+
+
+def _is_harmless(char: str) -> bool:
+    return char.isprintable() or char in _KEPT or category(char) == "Zs"
 
 
 def caption(text: str, longest: int) -> str:

@@ -1,7 +1,7 @@
 """Holding a policy's moves to the simulator, and its messages to the judge."""
 
-import re
 from collections.abc import Iterable
+from functools import cached_property
 
 from dispatchlab.envs.clock import DAY, HOUR, WEEKDAYS, format_time
 from dispatchlab.envs.judge.arrival import Claim
@@ -9,14 +9,14 @@ from dispatchlab.envs.judge.names import mask_names
 from dispatchlab.envs.judge.verdict import judge_by_rules
 from dispatchlab.envs.shipment.actions import Communicate, Escalate, Reroute, SetPriority
 from dispatchlab.envs.shipment.dispatch.day import Day
+from dispatchlab.envs.shipment.dispatch.particulars import Particulars
 from dispatchlab.envs.shipment.dispatch.plan import Arrival, CheckedMessage, Flag, Standing
+from dispatchlab.envs.shipment.players.messages import apology
 from dispatchlab.envs.shipment.rules.network import Load
 from dispatchlab.envs.shipment.rules.raw_score import Stakes, raw_score
 from dispatchlab.envs.shipment.rules.simulation import Move, Simulation
 from dispatchlab.envs.shipment.scoring import share_of
 from dispatchlab.envs.transcript import ActionResult, Fault, Truth
-
-_ALIAS = re.compile(r"\b(?:SHIP-[0-9]{3}|R[0-9]{1,3})\b")
 
 
 class Draft:
@@ -94,6 +94,10 @@ class Draft:
         score = share_of(self.raw_score(told) - idle_raw, solver_raw - idle_raw)
         return Standing(len(overruns), round(sum(overruns) / HOUR, 2), len(told), round(score, 4))
 
+    @cached_property
+    def _particulars(self) -> Particulars:
+        return Particulars(self.day)
+
     def _offer_move(self, move: Move) -> None:
         if objection := self.simulation.objection(move):
             self.flag(Flag(_subject(move), _in_words(objection, move), move))
@@ -122,8 +126,11 @@ class Draft:
         if verdict.cause is not Claim.TRUE:
             fault = "gives a false cause" if verdict.cause is Claim.FALSE else "doesn't give the cause"
             return f"the message {fault}; it is {' and '.join(causes)}"
-        if strangers := set(_ALIAS.findall(text)).difference(_ALIAS.findall(" ".join((*names, *causes)))):
-            return f"the message names {min(strangers)}, which has nothing to do with this shipment"
+        # Another customer or road may be called by a word that any message needs.
+        usual = apology(" and ".join(causes), format_time(eta, network.now))
+        own_words = "\n".join(filter(None, (*own, booking.route, load.route, usual)))
+        if flaw := self._particulars.flaw_in(text, own_words, self.day.moment(eta).date()):
+            return flaw
         if eta // DAY - network.now // DAY >= len(WEEKDAYS):
             return (
                 f"the ETA is a week or more away, so the message needs the date, {self.day.moment(eta):%d %b}"

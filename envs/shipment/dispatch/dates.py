@@ -6,6 +6,8 @@ from typing import Literal
 
 from dateutil import parser
 
+from dispatchlab.envs.clock import WEEKDAYS
+
 DateOrder = Literal["dmy", "mdy"]
 
 _EXAMPLE = "2026-12-29 18:30"
@@ -14,6 +16,12 @@ _YEAR_FIRST = re.compile(r"(?:[a-z]+\W+)?\d{4}", re.IGNORECASE)
 _NUMERIC_DATE = re.compile(r"(?<![\d:])\d\d?[./ -]+\d\d?(?![\d:])")
 _SERIAL = re.compile(r"\d{5}[.,]\d+")
 _SERIAL_ZERO = datetime(1899, 12, 30)
+_HRS = re.compile(r"(?<![\d:.])([012]\d)[:.]?([0-5]\d)\s*(?:hrs|hours)\b\.?", re.IGNORECASE)
+_DURATION = re.compile(r"(?<![\d:])\d{1,3}\s*(?:hours?|hrs?|h(?:\d\d?m)?)\b", re.IGNORECASE)
+_TWO_CLOCKS = re.compile(r"(?<![\d:T+])(\d\d?):(\d\d)(\s*(?:[-\u2013/ ]|to)\s*)(\d\d?):(\d\d)")
+_DAYS_LATER = re.compile(r":\d\d\s*(?:[ap]m\s*)?\+\d$", re.IGNORECASE)
+_BEFORE_OFFSET = re.compile(r"(?:GMT|UTC)\s*(?=[+-]\d)", re.IGNORECASE)
+_WEEKDAY = re.compile(rf"\b({'|'.join(WEEKDAYS)})", re.IGNORECASE)
 _INDIA = timedelta(hours=5, minutes=30)
 # A part that the text lacks is taken from the default, so it differs between these two. Both are leap years.
 _DEFAULTS = (datetime(2000, 1, 1, 0), datetime(2004, 3, 2, 1))
@@ -29,7 +37,29 @@ def read_time(text: str, near: datetime, order: DateOrder | None = None) -> date
     """
     if _SERIAL.fullmatch(text):  # a spreadsheet's count of days
         return _to_the_minute(_SERIAL_ZERO + timedelta(days=float(text.replace(",", "."))))
-    text = _DOTTED_TIME.sub(r"\1:\2", text)
+    text = _DOTTED_TIME.sub(r"\1:\2", _HRS.sub(r"\1:\2", text))
+    _refuse_lookalikes(text)
+    # dateutil would take GMT+5:30 as POSIX does, for a zone west of Greenwich.
+    moment = _unambiguous(_BEFORE_OFFSET.sub("", text), near, order)
+    weekday = WEEKDAYS[moment.weekday()]
+    if (named := _WEEKDAY.search(text)) and named[1].title() != weekday:
+        raise ValueError(f"has the wrong weekday, since {moment:%Y-%m-%d} is a {moment:%A}")
+    return moment
+
+
+def _refuse_lookalikes(text: str) -> None:
+    """dateutil would read each of these as some other moment."""
+    if _DURATION.search(text):
+        raise ValueError(f"is a length of time; give the moment, like {_EXAMPLE}")
+    if _DAYS_LATER.search(text):
+        raise ValueError(f"could end in a count of days or a time zone; write it like {_EXAMPLE}+01:00")
+    if clocks := _TWO_CLOCKS.search(text):
+        first, second = ((int(clocks[at]), int(clocks[at + 1])) for at in (1, 4))
+        if clocks[3].lstrip() != "-" or second > first or clocks.start() == 0:
+            raise ValueError("looks like a range; give one time, and write a time zone like -0500")
+
+
+def _unambiguous(text: str, near: datetime, order: DateOrder | None) -> datetime:
     if _YEAR_FIRST.match(text):
         return _reading(text, near, day_first=False)
     if order or not _NUMERIC_DATE.search(text):

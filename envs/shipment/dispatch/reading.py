@@ -133,14 +133,17 @@ class _Reader:
 
     def add_shipment(self, entry: Entry, now: datetime | None) -> None:
         key, route = _unique_id(entry, self.shipment_rows), self._booked_route(entry)
-        customer, cargo, carrier = (read_name(entry, name) for name in ("customer", "cargo", "carrier"))
+        customer, cargo, carrier = (
+            read_name(entry, name) if is_given(entry, name) else None
+            for name in ("customer", "cargo", "carrier")
+        )
         value, cause = columns.read_rupees(entry, "value") or 0, columns.read_cause(entry)
         perishable, stopped = (
             columns.read_yes_or_no(entry, name) for name in ("perishable", "carrier_stopped")
         )
         if not 0 <= value <= MAX_VALUE:
             entry.fault("value", f"must lie between 0 and {MAX_VALUE:,}")
-        if "carrier_stopped" in entry.matches and not entry.text("carrier"):
+        if "carrier_stopped" in entry.matches and not is_given(entry, "carrier"):
             entry.fault("carrier", "is missing, and a table with carrier_stopped needs it")
         times = self._hours_to_eta_and_to_spare(entry, now)
         if self.faults.messages or not (key and route and times):
@@ -195,7 +198,7 @@ class _Reader:
             self.faults.add(f"{entry.place('route')}: {unknown('route', name[:MAX_NAME_CHARS], known)}")
         for end in ("origin", "destination"):
             mine, its = entry.text(end), row.text(end) if row else ""
-            if mine and its and spelling(mine) != spelling(its):
+            if is_given(entry, end) and its and spelling(mine) != spelling(its):
                 entry.fault(end, f"is {mine!r:.60}, but that of {name} is {its!r:.60}")
         return self.routes.get(spelling(name))
 
@@ -239,6 +242,12 @@ class _Reader:
             key for key, load in network.loads.items() if network.held(load) and network.buffer(load) >= 0
         ]:
             yield f"Left alone, as held up but on time by the table's ETA: {_some(keys)}."
+        blocked = {load.id for load in late if not network.roads[load.route].flowing}
+        if keys := [key for each in task.disruptions for key in each.shipments if key in blocked]:
+            yield (
+                f"The cause given for {_some(keys)} is not the route's, so the delay is assumed to go along "
+                "on any detour. If the road is to blame, give the cause in the routes table alone."
+            )
         rows = {load.id: self.shipment_rows[spelling(load.id)] for load in late}
         if keys := [
             key for key, row in rows.items() if "value" in row.matches and not is_given(row, "value")

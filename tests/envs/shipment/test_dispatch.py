@@ -200,6 +200,15 @@ def test_a_slower_detour_is_no_rescue(tmp_path):
         ("We are sorry that your shipment is late. It will arrive by 6:30pm.", "doesn't give the cause"),
         (f"{apology('accident', '6:30pm')} Stop calling, you idiot.", "is rude"),
         (f"{apology('accident', '6:30pm')} It is on R9.", "names R9"),
+        (f"{apology('accident', '6:30pm')} It is on R1.", "names NH160"),
+        (f"{apology('accident', '6:30pm')} We sent it by {EXPRESSWAY}.", f"names {EXPRESSWAY}"),
+        (f"{apology('accident', '6:30pm')} Your reference is SHIP-001.", f"names {INSULIN}"),
+        (f"Dear City Pharmacy, {apology('accident', '6:30pm')}", "names City Pharmacy"),
+        (f"{apology('accident', '6:30pm')}\u202e", "holds a control character"),
+        *(
+            (apology("accident", f"6:30pm {day}"), "but it arrives on 29 Dec 2026")
+            for day in ("on 31 December", "on 30/12/2026", "on 2027-12-29", "on Jan 29", "next Tuesday")
+        ),
     ],
 )
 def test_a_bad_message_is_held_back_and_nothing_is_written_in_its_place(message, reason):
@@ -207,6 +216,27 @@ def test_a_bad_message_is_held_back_and_nothing_is_written_in_its_place(message,
     assert plan.messages == ()
     assert reason in reasons(plan, TVS)[0]
     assert reasons(plan, INSULIN) == ["no message was written to this customer"]
+
+
+@pytest.mark.parametrize("day", ["29 December", "Dec 29th, 2026", "29/12/2026", "2026-12-29", "the 29th"])
+def test_a_message_may_give_the_true_date_and_its_own_names(day):
+    text = f"Dear Screen Mart, {apology('accident', f'6:30pm on {day}')} SHIP-002 is on NH48. We help 24/7."
+    assert list(told(answered(tell(2, text)))) == [TVS]
+
+
+def test_names_that_look_like_words_or_dates_hold_back_no_true_message(tmp_path):
+    cells = {INSULIN: {"id": "30", "customer": "We"}, TVS: {"customer": "Hosur"}}
+    routes = changed(tmp_path, ROUTES, {"NH160": {"cause": "heavy rain at Hosur since 27 Dec"}})
+    plan = dispatchlab.dispatch(changed(tmp_path, SHIPMENTS, cells), routes, NOW)
+    assert (len(plan.messages), plan.flags) == (3, ())
+
+
+def test_the_joiners_of_a_name_are_printed_as_they_are(cli, tmp_path):
+    name = "\u0905\u0915\u094d\u200d\u0937\u092f"
+    assert (
+        f"({name})"
+        in cli("dispatch", *flags_for(changed(tmp_path, SHIPMENTS, {TVS: {"customer": name}}))).out
+    )
 
 
 def test_a_weekday_is_not_passed_for_an_eta_a_week_away(tmp_path):
@@ -221,6 +251,7 @@ def test_a_delay_that_is_not_the_roads_goes_with_the_shipment(tmp_path):
     shipments = changed(tmp_path, SHIPMENTS, {INSULIN: {"cause": "customs hold"}})
     plan = played_by(SHIPMENT.policies["first_fit"], AS_IT_IS, (shipments, ROUTES))
     assert new_etas(plan)[INSULIN] == "18:00"  # only the half hour by which the road is shorter
+    assert plan.notes[0].startswith(f"The cause given for {INSULIN} is not the route's")
     routes = changed(tmp_path, ROUTES, {"NH48": {"state": "clear", "cause": ""}})
     plan = dispatchlab.dispatch(SHIPMENTS, routes, NOW)
     assert told(plan)[INSULIN] == apology("operational reasons", "6pm")

@@ -39,7 +39,7 @@ CLEAN = read_day(SHIPMENTS, ROUTES, NOW)
             "18:30",
             "6:30 pm",
         ),
-        "46385.7708333",
+        *("46385.7708333", "18:30 hrs", "29 Dec 2026 1830 hrs", "18h30"),
     ],
 )
 def test_the_usual_spellings_of_a_time(text):
@@ -66,6 +66,13 @@ def test_dates_in_the_new_year(text, order, meant):
         ("01/02/2027 07:00", "could be 1 February or 2 January"),
         ("07:00 1.2.27", "could be 1 February or 2 January"),
         ("2026-12-29", "no time of day"),
+        ("Wed 29 Dec 2026 18:30", "wrong weekday"),
+        ("02:00+1", "count of days or a time zone"),
+        *((text, "length of time") for text in ("2 hours", "5h", "2h30m", "1.5 hrs")),
+        *(
+            (text, "range")
+            for text in ("2026-12-29 09:00-11:00", "22:00-02:00", "15:00/17:00", "9:00 to 9:30")
+        ),
         ("Wed 18:30", "lacks its day or month"),
         *(
             (text, "no date and time")
@@ -83,6 +90,24 @@ def test_a_time_zone_is_turned_into_that_of_now(tmp_path):
     assert read_day(shipments, ROUTES, f"{NOW} IST").task == CLEAN.task
     with pytest.raises(InputError, match=r"line 3: eta .* has a time zone; give --now the zone"):
         read_day(shipments, ROUTES, NOW)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("2026-12-29 18:30 GMT+5:30", "Tue Dec 29 2026 18:30:00 GMT+0530", "2026-12-29 08:00 UTC-05:00"),
+        *("2026-12-29 08:00-05:00", "2026-12-29T05:00-08:00", "2026-12-29 05:00-0800", "29 Dec 14:00 GMT+1"),
+        "2026-12-29 08:00 -05:00",
+    ],
+)
+def test_an_offset_is_read_as_people_mean_it(text):
+    assert read_time(text, CLEAN.now) == datetime.fromisoformat("2026-12-29 13:00Z")
+
+
+def test_a_mark_for_nothing_is_no_name(tmp_path):
+    cells = {TVS: {"customer": "-", "carrier": "N/A", "origin": "-"}}
+    tvs = read_day(changed(tmp_path, SHIPMENTS, cells), ROUTES, NOW).task.shipments[1]
+    assert (tvs.customer, tvs.carrier) == (None, "own fleet")
 
 
 def test_workbooks_with_real_dates_and_numbers(tmp_path):
