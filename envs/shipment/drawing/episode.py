@@ -11,6 +11,10 @@ from dispatchlab.envs.shipment.rules.visibility import Visibility
 from dispatchlab.terminal import caption
 
 _LANE_GAP = 1.2
+_LINE = 0.55
+"""The height of a line of text, in rows."""
+_MOST_CHARS_A_LINE = 38
+_MOST_RIDERS = 4
 
 
 def draw_episode(figure: Figure, simulation: Simulation, visibility: Visibility) -> None:
@@ -29,31 +33,37 @@ def draw_network(figure: Figure, network: Network) -> None:
     axes, row = figure.subplots(), 0.0
     for lane in dict.fromkeys(road.lane for road in network.roads.values()):
         roads = [road for road in network.roads.values() if road.lane == lane]
-        middle = row + (len(roads) - 1) / 2
-        axes.text(0, row - 0.75, caption(lane, 40), weight="bold")
+        axes.text(0, row - 0.85, caption(lane, 40), weight="bold")
+        rows = []
         for road in roads:
-            axes.plot(
-                [0, 0.07, 0.93, 1],
-                [middle, row, row, middle],
-                color=CONGESTION_COLOURS[road.congestion],
-                lw=2.5,
-            )
-            axes.text(0.08, row - 0.18, f"{caption(road.id, 10)} {road.minutes / HOUR:.1f} h", size=8)
-            if riders := _riders(network, road.id):
-                axes.text(0.92, row - 0.18, riders, ha="right", size=8, weight="bold")
+            name, riders = f"{caption(road.id, 10)} {road.minutes / HOUR:.1f} h", _riders(network, road.id)
+            for number, rider in enumerate(riders):
+                row += _LINE * bool(number)
+                axes.text(0.92, row - 0.18, rider, ha="right", size=8, weight="bold")
+            if riders and len(name + riders[-1]) > _MOST_CHARS_A_LINE:
+                row += _LINE
+            axes.text(0.08, row - 0.18, name, size=8)
+            rows.append(row)
             row += 1
+        middle = (rows[0] + rows[-1]) / 2
+        for road, at in zip(roads, rows, strict=True):
+            colour = CONGESTION_COLOURS[road.congestion]
+            axes.plot([0, 0.07, 0.93, 1], [middle, at, at, middle], color=colour, lw=2.5)
         axes.scatter([0, 1], [middle, middle], color="black", zorder=3)
         row += _LANE_GAP
-    axes.set(ylim=(row - _LANE_GAP - 0.5, -1.3), title="Routes and shipments at the end")
+    axes.set(ylim=(row - _LANE_GAP - 0.5, -1.4), title="Routes and shipments at the end")
     axes.set_axis_off()
     add_legend(figure, CONGESTION_COLOURS)
     figure.set_figheight(max(2.6, 0.9 + 0.3 * row))
 
 
-def _riders(network: Network, route: str) -> str:
+def _riders(network: Network, route: str) -> list[str]:
+    """A line for each shipment on the route."""
     labels = []
     for load in (each for each in network.loads.values() if each.route == route):
         moved = f" from {caption(load.booking.route, 10)}" * (load.booking.route != route)
         late = f" +{network.delay(load) / HOUR:.1f} h" * bool(network.delay(load))
         labels.append(caption(load.id, 12) + moved + late)
-    return ", ".join(labels[:2]) + f" and {len(labels) - 2} more" * (len(labels) > 2)
+    if len(labels) > _MOST_RIDERS:
+        labels[_MOST_RIDERS - 1 :] = [f"and {len(labels) - _MOST_RIDERS + 1} more"]
+    return labels
