@@ -93,3 +93,9 @@ def test_eval_counts_the_reasons_and_shows_the_worst_of_each_policy(cli):
     out = cli("eval", "shipment", "--tier", "easy", "--episodes", 5, *policies).out
     assert "idle: 5 of 5 episodes lost points.\n     5  work left undone\n" in out
     assert (out.count(" scored 0.000:"), "reference:" in out) == (3, False)
+
+
+def test_a_comparison_says_once_that_only_the_worst_are_shown(cli):
+    policies = ["--policy", "naive", "--policy", "idle"]
+    out = cli("eval", "shipment", "--tier", "easy", "--episodes", 5, *policies).out
+    assert (out.count("worst 3"), out.count("lost points"), "vs naive" in out) == (1, 2, True)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy.stats import ttest_rel
 
+from dispatchlab.envs import get_environment
 from dispatchlab.envs.pack_route.drawing import places
 from tests.helpers import PACK_ROUTE, pack_row
 
@@ -77,3 +78,10 @@ def test_a_person_plays_and_sees_each_reward(cli, monkeypatch):
     )
     monkeypatch.setattr("sys.stdin", StringIO('[{"action_type":"end_turn"},{"action_type":"end_turn"}]\n'))
     assert "penalty duplicate_end_turn x 1" in cli("play", "shipment", "--tier", "easy", "--named").out
+
+
+@pytest.mark.parametrize("command", ["eval", "tasks"])
+def test_the_help_names_the_tiers_that_all_leaves_out(cli, command):
+    environment = get_environment("pack_route")
+    *others, last = (tier for tier in environment.tiers if tier not in environment.tiers_in_all)
+    assert f"leaves out {', '.join(others)} and {last}." in " ".join(cli(command, "--help").out.split())

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from scipy.stats import ttest_rel
 
+from dispatchlab.config import Source
 from dispatchlab.report.gains import Gain
 from dispatchlab.report.next_steps import next_commands
 from dispatchlab.report.page import render_report
@@ -34,7 +35,6 @@ def test_grpos_gain_is_over_the_warm_start_with_a_paired_interval(run):
     assert tier.findings == [
         f"The warm start took the score from 0.00 to {before.score:.2f}.",
         f"GRPO took it to 1.00, a change of {tier.grpo}.",
-        "Here phase2 is the stage to use.",
     ]
 
 
@@ -53,6 +53,27 @@ def test_grpos_gain_is_over_the_warm_start_with_a_paired_interval(run):
 def test_each_course_of_a_run_gets_its_verdict(run, policies, headline, advice):
     verdict = verdict_on(scripted_run(run, *policies.split()))
     assert (verdict.tiers[0].headline, verdict.advice) == (headline, advice)
+
+
+def test_a_tier_names_its_best_stage_only_where_that_is_news(run):
+    verdict = verdict_on(scripted_run(run, "idle", "reference", "idle"))
+    assert (
+        verdict.tiers[0].findings[-1].startswith("Here warmstart is the best stage, ahead of phase1 by +1.00")
+    )
+
+
+def test_a_tier_that_disagrees_with_the_advice_says_by_how_much(run):
+    val = "val=[{env: shipment, tier: easy}, {env: shipment, tier: medium}]"
+    scripted_run(run, "idle", "reference", "idle", settings=[val])
+    for stage, score in (("warmstart", 0.5), ("phase1", 0.75)):
+        stored = json.loads((path := run / stage / "result.json").read_text())["val"]
+        stored["shipment medium"]["score"] = score
+        edit(path, val=stored)
+    verdict = verdict_on(run)
+    assert verdict.advice == "Use warmstart."
+    assert (
+        verdict.tiers[1].findings[-1].startswith("Here phase1 is the best stage, ahead of warmstart by +0.25")
+    )
 
 
 def test_an_interval_that_just_misses_zero_is_printed_so():
@@ -108,6 +129,14 @@ def test_the_next_commands_name_the_stage_to_use_and_survive_a_shell(tmp_path):
     policies = ["--policy", f"model:{run}/warmstart", "--policy", f"model:{run}/phase1"]
     assert shlex.split(confirm) == ["dispatchlab", "eval", "shipment", "--tier", "easy", *policies]
     assert shlex.split(export)[:5] == ["dispatchlab", "export", str(run), "--stage", "phase1"]
+
+
+def test_the_next_command_does_not_drop_the_runs_own_rules(run, monkeypatch):
+    record = RunRecord(RunFolder(scripted_run(run, "idle", "random", "reference")))
+    verdict, source = judge_run(record), Source(env="courier", tier="1", rules={"pick_cost": 2})
+    monkeypatch.setattr(record, "source", lambda label: source)
+    (confirm,), _ = next_commands(record, verdict).values()
+    assert "eval courier --tier 1 --rules YOUR_RULES_FILE" in confirm
 
 
 def test_a_run_of_the_first_release_has_what_it_recorded_of_times_and_hardware():

@@ -171,7 +171,7 @@ class CurriculumRun:
     def _describe_stage(self, stage: StagePlan, with_cost: bool) -> str:
         if stage.finished:
             return "finished"
-        text = f"{stage.stop_step} steps"
+        text = "1 step" if stage.stop_step == 1 else f"{stage.stop_step} steps"
         if stage.stop_step < stage.config.steps:
             text = f"{stage.stop_step} of {stage.config.steps} steps"
         if stage.steps_done:

@@ -19,6 +19,7 @@ Tasks = Annotated[str, Argument(metavar="TASKS", help="A file of tasks, or HUB_I
 Output = Annotated[Path, Option("--output", "-o", dir_okay=False, readable=False, help="The file to write.")]
 Mode = Annotated[str | None, Option(help="One of the environment's ways to play.")]
 POLICY_HELP = "reference, idle, random, a baseline's name, model:HUB_ID|PATH|RUN_DIR, or openai:MODEL."
+NOT_IN_ALL = "For pack_route, all leaves out windows, fleet, full_day and news."
 BaseUrl = Annotated[
     str | None, Option(metavar="URL", help="For openai:MODEL. Its key is read from OPENAI_API_KEY.")
 ]

@@ -87,7 +87,7 @@ def print_evaluation(
     count = len(evaluation.transcripts)
     for transcript in evaluation.transcripts:
         outcome = transcript.facts.outcome
-        flaw = "" if outcome.valid else f"  (invalid: {outcome.flaw})"
+        flaw = "" if outcome.valid else f"  (invalid: {outcome.flaw})".replace("\n", " ")
         cut_off = "  (cut off)" if transcript.task_id in evaluation.cut_off else ""
         if count <= _MOST_ROWS or (flaw and every_flaw):
             print(f"{outcome.score:.4f}  {printable(transcript.task_id + cut_off + flaw)}")

@@ -10,7 +10,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from dispatchlab.cli import options
-from dispatchlab.cli.lost_points import print_lost_points
+from dispatchlab.cli.lost_points import ONLY_THE_WORST, print_lost_points
 from dispatchlab.cli.output import (
     note,
     note_cut_off,
@@ -73,7 +73,8 @@ def evaluate_policies(
     env: options.Env,
     policies: Annotated[list[str], Option("--policy", help=f"{options.POLICY_HELP} Repeat it to compare.")],
     tier: Annotated[
-        str | None, Option(help="Generate tasks of this tier, of a list with commas, or of all.")
+        str | None,
+        Option(help=f"Generate tasks of this tier, of a list with commas, or of all. {options.NOT_IN_ALL}"),
     ] = None,
     tasks: Annotated[str | None, Option(help="Or read them: a file, or HUB_ID[:CONFIG[:SPLIT]].")] = None,
     episodes: Annotated[
@@ -179,7 +180,7 @@ def _print(evaluations: Mapping[str, Evaluation], placings: Sequence[Placing], a
         print(json.dumps(first.to_json() | more | {"comparison": list(map(asdict, placings))}))
     elif len(placings) > 1:
         header = ["policy", "tier", "n", "score", "95% interval"]
-        header += [f"less {first_name}", "paired interval"] * bool(others)
+        header += [f"vs {first_name}", "paired interval"] * bool(others)
         rows = [
             [
                 each.policy,
@@ -192,9 +193,12 @@ def _print(evaluations: Mapping[str, Evaluation], placings: Sequence[Placing], a
         ]
         print_table(header, (row[: len(header)] for row in rows))
         _print_judged(evaluations)
+        shortened = False
         for name, evaluation in evaluations.items():
-            print_lost_points(evaluation, name)
+            shortened |= print_lost_points(evaluation, name)
             print_gap(evaluation, name)
+        if shortened:
+            print(f"\n{ONLY_THE_WORST}")
     elif first.transcripts:
         print_evaluation(first, as_json, {}, every_flaw=False)
         print_gap(first)

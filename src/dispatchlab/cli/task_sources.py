@@ -11,7 +11,7 @@ from typer import Option
 from dispatchlab.cli import day_tasks
 from dispatchlab.cli.crisis_tasks import CrisisFlags
 from dispatchlab.cli.dispatching import DateOrder
-from dispatchlab.cli.options import MOST_TASKS, Env, Named, RulesFile, Seed, open_environment
+from dispatchlab.cli.options import MOST_TASKS, NOT_IN_ALL, Env, Named, RulesFile, Seed, open_environment
 from dispatchlab.cli.output import note, progress_bar, refuse_to_overwrite
 from dispatchlab.envs import Environment, Task
 from dispatchlab.envs.formats import Split
@@ -37,10 +37,7 @@ def write_tasks(
     ],
     tier: Annotated[
         str | None,
-        Option(
-            help="Such as easy or kolkata; 1 to 4 for courier; a list with commas; "
-            "or all, which for pack_route is easy, medium and hard."
-        ),
+        Option(help=f"Such as easy or kolkata; 1 to 4 for courier; a list with commas; or all. {NOT_IN_ALL}"),
     ] = None,
     split: Annotated[Literal[Split, "all"], Option(help="The splits share no tasks.")] = "train",
     count: Annotated[int | None, Option(min=1, max=MOST_TASKS, help="100 if left out.")] = None,

@@ -1,5 +1,6 @@
 """The commands that follow from a verdict."""
 
+import json
 import shlex
 from collections import defaultdict
 
@@ -27,14 +28,16 @@ def next_commands(run: RunRecord, verdict: Verdict) -> dict[str, list[str]]:
 
 
 def _tests(run: RunRecord, verdict: Verdict) -> list[list[str]]:
-    """The arguments that choose test tasks, for each environment and mode that was trained."""
-    tiers: dict[tuple[str, str | None], list[str]] = defaultdict(list)
+    """The arguments that choose test tasks, for each environment, mode and set of rules that was trained."""
+    tiers: dict[tuple[str, str | None, str], list[str]] = defaultdict(list)
     for each in [each for each in verdict.tiers if each.trained] or verdict.tiers:
         source = run.source(each.label)
-        tiers[source.env, source.mode] += [source.tier] if source.tier else []
+        rules = json.dumps(source.rules, sort_keys=True) if source.rules else ""
+        tiers[source.env, source.mode, rules] += [source.tier] if source.tier else []
     tests = []
-    for (env, mode), names in tiers.items():
+    for (env, mode, rules), names in tiers.items():
         tasks = ["--tier", ",".join(dict.fromkeys(names))] if names else ["--tasks", "YOUR_TEST_TASKS"]
+        tasks += ["--rules", "YOUR_RULES_FILE"] if rules else []
         tests.append([env, *tasks, "--mode", mode] if mode else [env, *tasks])
     return tests
 

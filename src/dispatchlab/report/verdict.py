@@ -1,7 +1,7 @@
 """What the warm start gave, what GRPO added, and which stage to use."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from dispatchlab.config import Source
@@ -98,6 +98,7 @@ def judge_run(run: RunRecord) -> Verdict:
         for stage in run.results
         if deciding and all(stage in each.val for each in deciding)
     }
+    tiers = [_with_best_stage(run, each, _best_stage(means)) for each in tiers]
     tiers.sort(key=lambda each: not each.trained)
     return Verdict(tiers, list(dict.fromkeys(unscored)), means, start)
 
@@ -149,15 +150,17 @@ def _judge_tier(run: RunRecord, label: str, start: Stage | None, trained: bool) 
         )
     if cut_off := val[last].cut_off:
         findings.append(f"After {last}, {cut_off} of {val[last].episodes} episodes ran out of tokens.")
-    best = _best_stage({stage: each.score for stage, each in val.items()})
-    if best is not None and best != last:
-        findings.append(
-            f"Here {best} is the best stage, ahead of {last} by {stage_gain(run, label, last, best)}."
-        )
-    elif best is not None and best != BASE:
-        findings.append(f"Here {best} is the stage to use.")
-    findings += _better_checkpoint(run, label)
     return TierVerdict(label, trained, val, grpo, findings)
+
+
+def _with_best_stage(run: RunRecord, tier: TierVerdict, advised: Stage | None) -> TierVerdict:
+    """The run's advice names the stage to use, so a tier names one only if it beats that or the last."""
+    findings, best = [], _best_stage({stage: each.score for stage, each in tier.val.items()})
+    rival = max(tier.val) if advised is None or advised == best or advised not in tier.val else advised
+    if best is not None and tier.val[best].score > tier.val[rival].score:
+        gain = stage_gain(run, tier.label, rival, best)
+        findings.append(f"Here {best} is the best stage, ahead of {rival} by {gain}.")
+    return replace(tier, findings=[*tier.findings, *findings, *_better_checkpoint(run, tier.label)])
 
 
 def _grpo_finding(gain: Gain, reached: ValScore) -> str:
