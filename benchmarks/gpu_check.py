@@ -29,8 +29,8 @@ from dispatchlab.runs import RunFolder
 from dispatchlab.stage import WARM_START, Stage
 from dispatchlab.train.backends.startup import check_backend, require_training_stack
 
-SECONDS_IN_ALL = 570
-SECONDS_A_CHECK = 240
+SHARE_A_CHECK = 0.42
+"""Of the time for all, so that one check that hangs leaves some for the others."""
 KINDS = ("qwen2", "llama", "qwen3")
 BACKENDS = {
     "transformers": [],
@@ -50,9 +50,9 @@ class Unavailable(Exception):
 
 
 class Checks:
-    def __init__(self, folder: Path, toy: bool) -> None:
+    def __init__(self, folder: Path, toy: bool, seconds: float) -> None:
         self._folder, self._toy = folder, toy
-        self._deadline = monotonic() + SECONDS_IN_ALL
+        self._deadline, self._seconds_a_check = monotonic() + seconds, SHARE_A_CHECK * seconds
 
     def __iter__(self) -> Iterator[tuple[str, Callable[[], Row]]]:
         yield "random models", self._make_models
@@ -146,7 +146,7 @@ class Checks:
     def _python(self, *arguments: object, **variables: str) -> str:
         command = [sys.executable, *map(str, arguments)]
         environment = os.environ | {"WANDB_MODE": "disabled", "HF_HUB_OFFLINE": "1"} | variables
-        left = min(SECONDS_A_CHECK, self._deadline - monotonic())
+        left = min(self._seconds_a_check, self._deadline - monotonic())
         return subprocess.run(
             command, capture_output=True, text=True, check=True, timeout=left, env=environment
         ).stdout
@@ -201,7 +201,9 @@ def outcome(check: Callable[[], Row]) -> Row:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--toy", action="store_true", help="at toy size, for which a CPU will do")
-    toy = parser.parse_args().toy
+    parser.add_argument("--minutes", type=float, default=9.5, help="the time that all the checks get")
+    options = parser.parse_args()
+    toy = options.toy
     require_training_stack()
     from dispatchlab.lm.hardware import has_gpu
 
@@ -211,7 +213,7 @@ def main() -> None:
         )
     rows = [(topic, "", "", line) for topic, line in (*machine(), *versions())]
     with TemporaryDirectory() as folder:
-        for name, check in Checks(Path(folder), toy):
+        for name, check in Checks(Path(folder), toy, 60 * options.minutes):
             print(f"{name} ...", file=sys.stderr)
             began = monotonic()
             verdict, details = outcome(check)
