@@ -4,47 +4,32 @@ python benchmarks/results.py [--curve docs/curve.png]
 """
 
 import argparse
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from itertools import starmap
 from pathlib import Path
-from statistics import fmean
-from textwrap import fill
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dispatchlab.comparison import Mean, compare
 from dispatchlab.drawing import render
-from dispatchlab.envs import Fault, Problem, get_environment
+from dispatchlab.envs import Problem, get_environment
+from dispatchlab.envs.courier.task import POINTS
 from dispatchlab.envs.loop import Replay
 from dispatchlab.envs.task_files import load_answers
 from dispatchlab.evaluation import Evaluation, evaluate
 
 RESULTS = Path(__file__).parents[1] / "results"
 TASKS_A_TIER = 100
+MODES = {"shipment": "turns", "pack_route": "steps", "courier": "steps"}
+"""For the scripted players. A stored reply names its own."""
 
-STAGES = {"base": "base model", "warmstart": "warm start"} | {f"phase{n}": f"phase {n}" for n in range(1, 5)}
-QUICK = {
-    "quick-warmstart": "warm start",
-    "quick-phase4": "then GRPO",
-    "quick-episode": "or whole episodes",
-    "quick-imitation": "or more imitation",
-}
-"""`make train`, and its controls."""
-BRIEF = {
-    "brief-warmstart": "brief warm start",
-    "brief-grpo": "then GRPO",
-    "brief-control": "or more supervised steps",
-}
-SHIPMENT_TIERS = ("easy", "medium", "hard")
-BRIEF_RUNS = {
-    ("shipment", "easy"): tuple(BRIEF),
-    ("courier", "1"): ("brief-warmstart", "brief-grpo", "warmstart"),
-}
-STEPS = {"steps-base": "base model, under the mask", "steps-phase1": "after GRPO"}
-UNTIL_GRPO = dict(list(STAGES.items())[:2])
-PACK_ROUTE_STAGES = UNTIL_GRPO | {"longer": "a second warm start", "phase1": "phase 1"}
-MODES = {"shipment": "turns", "pack_route": "coarse", "courier": "traced"}
+SHIPMENT_TIERS = ("easy", "medium")
+SHIPMENT_STAGES = {"base": "base model", "quick-warmstart": "warm start", "quick-phase4": "phase 4"}
+CONTROLS = {"quick-episode": "whole episodes", "quick-imitation": "more imitation"}
+COURIER_STAGES = {"steps-base": "base model", "steps-phase1": "phase 1"}
+PACK_ROUTE_STAGES = COURIER_STAGES | {"steps-phase2": "phase 2"}
+SUBTASKS = tuple(map(str, POINTS))
 
 
 @cache
@@ -55,13 +40,11 @@ def problems(env: str, tier: str) -> list[Problem]:
 
 
 @cache
-def graded(env: str, player: str, tier: str) -> Evaluation | None:
-    """`player` is a scripted policy, or a model whose replies are stored. `None` if they aren't."""
+def graded(env: str, player: str, tier: str) -> Evaluation:
+    """`player` is a scripted policy, or a model whose replies are stored."""
     environment, path = get_environment(env), RESULTS / env / "replies" / f"{player}-{tier}.jsonl"
     if player in environment.policies:
         return evaluate(problems(env, tier), environment.policies[player])
-    if not path.exists():
-        return None
     tasks = [each.task for each in problems(env, tier)]
     answered, replies = load_answers(path, environment, tasks, MODES[env])
     if len(answered) != TASKS_A_TIER:
@@ -69,19 +52,22 @@ def graded(env: str, player: str, tier: str) -> Evaluation | None:
     return evaluate(answered, Replay(replies))
 
 
-def score(env: str, player: str, tier: str) -> Mean | None:
+def score(env: str, player: str, tier: str) -> Mean:
     found = graded(env, player, tier)
-    return found and Mean(found.score, found.ci95, len(found.scores))
+    return Mean(found.score, found.ci95, len(found.scores))
 
 
-def gain(env: str, before: str, after: str, tier: str) -> Mean | None:
-    pair = {name: found for name in (before, after) if (found := graded(env, name, tier))}
-    tiers = {each.task.id: tier for each in problems(env, tier)}
-    return compare(pair, tiers)[1].difference if len(pair) == 2 else None
+def gain(env: str, before: str, after: str, tier: str) -> Mean:
+    pair = {name: graded(env, name, tier) for name in (before, after)}
+    return compare(pair, {each.task.id: tier for each in problems(env, tier)})[1].difference
 
 
-def cell(mean: Mean | None, style: str = ".2f") -> str:
-    return f"{mean.mean:{style}} ({mean.ci95[0]:{style}} to {mean.ci95[1]:{style}})" if mean else "not run"
+def contest_points(player: str) -> float:
+    return sum(points * score("courier", player, str(subtask)).mean for subtask, points in POINTS.items())
+
+
+def cell(mean: Mean, style: str = ".2f") -> str:
+    return f"{mean.mean:{style}} ({mean.ci95[0]:{style}} to {mean.ci95[1]:{style}})"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -89,70 +75,34 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
 
 
-def quick_table() -> str:
-    tiers, (start, ours, *controls) = SHIPMENT_TIERS[:2], QUICK
-    players = QUICK | {"naive": "the teacher, `naive`"}
-    rows = [
-        [label, *(cell(score("shipment", name, tier)) for tier in tiers)] for name, label in players.items()
-    ]
-    for other in (start, *controls):
-        gains = (cell(gain("shipment", other, ours, tier), "+.2f") for tier in tiers)
-        rows.append([f"GRPO's lead over {QUICK[other].removeprefix('or ')}", *gains])
-    return table(["Player", *tiers], rows)
-
-
-def steps_table() -> str:
-    rows = [[label, cell(score("courier", name, "1"))] for name, label in STEPS.items()]
-    rows.append(["paired gain", cell(gain("courier", *STEPS, "1"), "+.2f")])
-    return table(["Player", "Courier subtask 1"], [*rows, ["`naive`", cell(score("courier", "naive", "1"))]])
-
-
 def shipment_table() -> str:
-    def row(name: str, label: str) -> list[str]:
-        return [label, *(cell(score("shipment", name, tier)) for tier in SHIPMENT_TIERS)]
-
-    players = {name: STAGES[name] for name in ("base", "warmstart", "phase4")}
-    players |= _scripted("idle", "random", "first_fit", "greedy", "reference")
-    return table(["Player", *SHIPMENT_TIERS], starmap(row, players.items()))
-
-
-def penalties_table() -> str:
-    def times(fault: Fault, stage: str) -> str:
-        found = graded("shipment", stage, "medium")
-        return str(sum(each.facts.faults.count(fault) for each in found.transcripts)) if found else "not run"
-
-    faults = [each for each in Fault if each != Fault.INVALID_ACTION]
-    rows = ([STAGES[stage], *(times(fault, stage) for fault in faults)] for stage in ("warmstart", "phase4"))
-    return table(["After", *(f"`{fault}`" for fault in faults)], rows)
-
-
-def valid_plans(name: str) -> str:
-    found = graded("pack_route", name, "easy")
-    return f"{fmean(each.facts.outcome.valid for each in found.transcripts):.0%}" if found else "not run"
+    players = SHIPMENT_STAGES | {"seed1-phase4": "phase 4, with seed 1"}
+    players |= {name: f"control: {label}" for name, label in CONTROLS.items()}
+    players |= {"phase4": "the shipped adapter"} | _scripted("naive", "first_fit", "greedy")
+    rows = [
+        [label, *(cell(score("shipment", name, tier)) for tier in SHIPMENT_TIERS)]
+        for name, label in players.items()
+    ]
+    for name, label in ({"quick-warmstart": "the warm start"} | CONTROLS).items():
+        gains = (cell(gain("shipment", name, "quick-phase4", tier), "+.2f") for tier in SHIPMENT_TIERS)
+        rows.append([f"phase 4's lead over {label}", *gains])
+    return table(["Player", *SHIPMENT_TIERS], rows)
 
 
 def pack_route_table() -> str:
-    def row(name: str, label: str) -> list[str]:
-        return [label, cell(score("pack_route", name, "easy")), valid_plans(name)]
-
-    players = PACK_ROUTE_STAGES | _scripted("idle", "random", "ffd", "stop_aware", "reference")
-    return table(["Player", "Grade on easy", "Valid plans"], starmap(row, players.items()))
+    players = PACK_ROUTE_STAGES | _scripted("naive", "nearest")
+    rows = [[label, cell(score("pack_route", name, "medium"))] for name, label in players.items()]
+    lead = cell(gain("pack_route", "nearest", "steps-phase2", "medium"), "+.2f")
+    return table(["Player", "medium"], [*rows, ["phase 2's lead over `nearest`", lead]])
 
 
 def courier_table() -> str:
-    players = UNTIL_GRPO | _scripted("idle", "random", "greedy", "reference")
-    rows = ([label, cell(score("courier", name, "1"))] for name, label in players.items())
-    return table(["Player", "Subtask 1"], rows)
-
-
-def brief_table() -> str:
-    def cells(step: int) -> Iterator[str]:
-        for (env, tier), names in BRIEF_RUNS.items():
-            yield cell(score(env, names[step], tier))
-            yield cell(gain(env, names[0], names[step], tier), "+.2f") if step else ""
-
-    header = [title for env, tier in BRIEF_RUNS for title in (f"{env} {tier}", "Paired gain")]
-    return table(["Training", *header], ([label, *cells(step)] for step, label in enumerate(BRIEF.values())))
+    players = COURIER_STAGES | _scripted("naive", "greedy")
+    # A subtask at a time, while the reference's plans for it are still cached.
+    columns = [[cell(score("courier", name, subtask)) for name in players] for subtask in SUBTASKS]
+    points = [f"{contest_points(name):.0f}" for name in players]
+    header = ["Player", *(f"Subtask {each}" for each in SUBTASKS), "Points"]
+    return table(header, zip(players.values(), *columns, points, strict=True))
 
 
 def _scripted(*names: str) -> dict[str, str]:
@@ -160,33 +110,34 @@ def _scripted(*names: str) -> dict[str, str]:
 
 
 def tables() -> list[str]:
-    return [
-        quick_table(),
-        steps_table(),
-        shipment_table(),
-        penalties_table(),
-        pack_route_table(),
-        courier_table(),
-        brief_table(),
-    ]
+    return [shipment_table(), pack_route_table(), courier_table()]
 
 
 def draw_curve(figure: Figure) -> None:
-    figure.set_size_inches(8, 2.8)
-    for axes, tier in zip(figure.subplots(1, 2, sharey=True), SHIPMENT_TIERS, strict=False):
-        bars = {
-            fill(label, 11): mean for name, label in QUICK.items() if (mean := score("shipment", name, tier))
-        }
-        means, errors = _with_errors(bars.values())
-        axes.bar(list(bars), means, yerr=errors, capsize=3, color=["#b8b8b8", "C0", "#b8b8b8", "#b8b8b8"])
-        axes.set(title=f"{tier.capitalize()} shipments", ylabel="score on unseen tasks", ylim=(0, 1.03))
-        axes.label_outer()
+    figure.set_size_inches(10, 3)
+    shipment, pack_route, courier = figure.subplots(1, 3)
+    for tier in SHIPMENT_TIERS:
+        _draw_scores(shipment, "shipment", tier, SHIPMENT_STAGES)
+    shipment.set(title="Shipments", ylabel="score on unseen tasks", ylim=(0, 1))
+    _draw_scores(pack_route, "pack_route", "medium", PACK_ROUTE_STAGES)
+    pack_route.axhline(score("pack_route", "nearest", "medium").mean, c="grey", ls="--", label="nearest stop")
+    pack_route.set(title="Pack and route", ylabel="grade on unseen tasks", ylim=(0, 1))
+    courier.plot(
+        list(COURIER_STAGES.values()), list(map(contest_points, COURIER_STAGES)), "o-", label="model"
+    )
+    courier.axhline(contest_points("greedy"), c="grey", ls="--", label="greedy")
+    courier.set(title="Courier", ylabel="the contest's points", ylim=(0, 100))
+    for axes in figure.axes:
+        axes.margins(x=0.15)
+        axes.legend(frameon=False, loc="lower right")
 
 
-def _with_errors(means: Iterable[Mean]) -> tuple[Sequence[float], list[Sequence[float]]]:
-    points = [(each.mean, each.mean - each.ci95[0], each.ci95[1] - each.mean) for each in means]
-    values, below, above = zip(*points, strict=True)
-    return values, [below, above]
+def _draw_scores(axes: Axes, env: str, tier: str, stages: Mapping[str, str]) -> None:
+    means = [score(env, name, tier) for name in stages]
+    errors = [[each.mean - each.ci95[0] for each in means], [each.ci95[1] - each.mean for each in means]]
+    axes.errorbar(
+        list(stages.values()), [each.mean for each in means], errors, fmt="o-", capsize=3, label=tier
+    )
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ train() { dispatchlab train --curriculum "$curriculum" --profile cpu_long --outp
 answer() { # name, weights, tiers
   for tier in "${@:3}"; do
     dispatchlab tasks "$env" --tier "$tier" --split test --count 100 -o "$tier.jsonl"
-    dispatchlab solve "$env" "$tier.jsonl" --mode "$mode" --policy "model:$2" -o "$replies/$1-$tier.jsonl"
+    dispatchlab solve "$env" "$tier.jsonl" --mode "$mode" --prompt terse --policy "model:$2" \
+      -o "$replies/$1-$tier.jsonl"
   done
 }

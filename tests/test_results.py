@@ -1,4 +1,4 @@
-"""The published figures follow from the stored replies, and the stored adapter fits today's prompts."""
+"""The published figures follow from the stored replies, and the stored adapters fit today's prompts."""
 
 import json
 from hashlib import sha256
@@ -7,12 +7,12 @@ import pytest
 from safetensors import safe_open
 
 from benchmarks import results
-from dispatchlab.envs import Problem, play
+from dispatchlab.envs import Problem, get_environment, play
 from dispatchlab.envs.loop import Replay
 from tests.helpers import SHIPMENT, read_rows
 
 ROOT = results.RESULTS.parent
-ADAPTER = results.RESULTS / "shipment/adapter"
+ADAPTERS = {"shipment": "73d0873af79c8fd0", "pack_route": "a1c9b167329a1106"}
 
 
 def page(name):
@@ -26,24 +26,39 @@ def test_grading_the_replies_again_gives_the_tables():
 
 
 @pytest.mark.slow
+def test_the_figures_outside_the_tables_follow_from_the_replies_too():
+    quoted = [
+        results.score("shipment", "warmstart", "medium"),
+        results.score("shipment", "phase4", "hard"),
+        results.score("shipment", "first_fit", "hard"),
+        results.score("pack_route", "warmstart", "easy"),
+        results.score("courier", "warmstart", "1"),
+    ]
+    text = " ".join(page("docs/results.md").split())
+    assert [figure for figure in map(results.cell, quoted) if figure not in text] == []
+
+
+@pytest.mark.slow
 def test_the_readme_repeats_the_headline():
     headline = [
-        f"{tier} {results.score('shipment', 'phase4', tier).mean:.2f}" for tier in results.SHIPMENT_TIERS
+        f"{tier} {results.score('shipment', 'phase4', tier).mean:.2f}" for tier in ("easy", "medium", "hard")
     ]
-    headline.append(f"subtask 1, {results.score('courier', 'warmstart', '1').mean:.2f}")
-    valid = results.valid_plans("warmstart")
-    headline.append(f"{results.score('pack_route', 'warmstart', 'easy').mean:.2f} with {valid} valid")
     for env, tier, names in (
-        *(("shipment", tier, list(results.QUICK)[:2]) for tier in ("easy", "medium")),
-        ("courier", "1", results.STEPS),
+        ("shipment", "easy", ("quick-warmstart", "quick-phase4")),
+        ("shipment", "medium", ("quick-warmstart", "quick-phase4")),
+        ("pack_route", "medium", ("steps-base", "steps-phase2")),
     ):
         before, after = (results.score(env, name, tier).mean for name in names)
         headline.append(f"{tier} from {before:.2f} to {after:.2f}")
+    before, after = map(results.contest_points, results.COURIER_STAGES)
+    headline.append(f"from {before:.0f} to {after:.0f} of the contest's 100 points")
     assert [figure for figure in headline if figure not in page("README.md")] == []
 
 
-def test_the_adapter_is_the_one_that_wrote_the_replies():
-    assert sha256((ADAPTER / "adapter_model.safetensors").read_bytes()).hexdigest()[:16] == "73d0873af79c8fd0"
+@pytest.mark.parametrize(("env", "digest"), ADAPTERS.items())
+def test_the_adapter_is_the_one_that_wrote_the_replies(env, digest):
+    weights = results.RESULTS / env / "adapter/adapter_model.safetensors"
+    assert sha256(weights.read_bytes()).hexdigest()[:16] == digest
 
 
 def test_a_file_with_a_task_unanswered_gives_no_figure(tmp_path, monkeypatch):
@@ -56,9 +71,11 @@ def test_a_file_with_a_task_unanswered_gives_no_figure(tmp_path, monkeypatch):
         results.score("shipment", "cut", "easy")
 
 
-def test_the_adapter_is_small_and_in_half_precision():
-    assert sum(each.stat().st_size for each in ADAPTER.iterdir()) <= 20e6
-    with safe_open(ADAPTER / "adapter_model.safetensors", framework="np") as weights:
+@pytest.mark.parametrize("env", ADAPTERS)
+def test_the_adapter_is_small_and_in_half_precision(env):
+    adapter = results.RESULTS / env / "adapter"
+    assert sum(each.stat().st_size for each in adapter.iterdir()) <= 20e6
+    with safe_open(adapter / "adapter_model.safetensors", framework="np") as weights:
         assert {weights.get_slice(name).get_dtype() for name in weights.keys()} == {"F16"}  # noqa: SIM118
 
 
@@ -71,4 +88,15 @@ def test_the_prompts_are_those_that_the_adapter_was_trained_and_scored_on(tier, 
     rows = read_rows(results.RESULTS / f"shipment/replies/phase4-{tier}.jsonl")
     problems = [Problem(SHIPMENT, SHIPMENT.task(tier, "test", index), "turns") for index in range(20)]
     messages = [each.messages for each in play(problems, Replay({row["id"]: row["replies"] for row in rows}))]
+    assert sha256(json.dumps(messages).encode()).hexdigest()[:16] == digest
+
+
+@pytest.mark.parametrize(
+    ("env", "tier", "policy", "digest"),
+    [("pack_route", "easy", "nearest", "f7a4138dd997affe"), ("courier", "2", "greedy", "7c20d056f32b23fc")],
+)
+def test_the_menus_are_those_that_the_models_were_trained_and_scored_on(env, tier, policy, digest):
+    environment = get_environment(env)
+    problems = [Problem(environment, environment.task(tier, "test", index), "steps") for index in range(3)]
+    messages = [each.messages for each in play(problems, environment.policies[policy])]
     assert sha256(json.dumps(messages).encode()).hexdigest()[:16] == digest

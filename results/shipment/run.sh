@@ -4,25 +4,19 @@ source "$(dirname "$0")/../common.sh" shipment shipment_first_fit turns
 
 train long
 [ -d adapter ] || dispatchlab export long --adapter --precision fp16 -o adapter
-answer base "$base" easy medium hard
+answer base "$base" easy medium
 answer warmstart long/warmstart medium
 answer phase4 adapter easy medium hard
 
-easy='[{env: shipment, tier: easy}]'
-on_easy=(--set "warmstart.tasks=$easy" --set "val=$easy" --set warmstart_step_factor=1 --set step_factor=0.2)
-train brief "${on_easy[@]}" --phase 1 --set warmstart.steps=30
-train control "${on_easy[@]}" --phase warmstart --init-from brief/warmstart --set warmstart.steps=200 --set seed=1
-answer brief-warmstart brief/warmstart easy
-answer brief-grpo brief/phase1 easy
-answer brief-control control easy
-
 quick=(--curriculum shipment --profile cpu) # what `make train` runs on a CPU
 train quick "${quick[@]}"
+train seed1 "${quick[@]}" --set seed=1
 # The controls' steps are as many as took the time of the four phases.
 train episode "${quick[@]}" --init-from quick/warmstart --phase 1 --max-steps 25 --set phase1.steps=2500 \
   --set phase1.imitation=0 --set phase1.credit=episode --set phase1.group_size=4 --set phase1.learning_rate=2.5e-4
 train imitation "${quick[@]}" --init-from quick/warmstart --phase warmstart --set warmstart.steps=880 --set seed=1
 answer quick-warmstart quick/warmstart easy medium
 answer quick-phase4 quick/phase4 easy medium
+answer seed1-phase4 seed1/phase4 easy medium
 answer quick-episode episode/phase1 easy medium
 answer quick-imitation imitation/warmstart easy medium
