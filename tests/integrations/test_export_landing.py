@@ -7,6 +7,7 @@ import shutil
 from importlib.resources import files
 
 import pytest
+import torch
 from transformers import AutoConfig, AutoTokenizer
 
 from dispatchlab.envs import play
@@ -149,6 +150,7 @@ def test_older_readers_find_their_keys_and_transformers_reads_the_same(tmp_path,
 def test_the_cards_example_prints_the_reply_that_eval_gets(
     cli, finished_once, tiny_dir, tmp_path, flags, monkeypatch, capsys
 ):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)  # the example is in fp32
     cli("export", finished_once, "--stage", "warmstart", *flags, "-o", tmp_path / "model")
     card = (tmp_path / "model/README.md").read_text()
     tasks = ["--tier", "easy", "--split", "val", "--episodes", 1, "--max-reply-tokens", 512]

@@ -26,7 +26,8 @@ def save_adapter(base, folder):
 
 def logits(model, adapter=None):
     loaded = AutoModelForCausalLM.from_pretrained(model)
-    return (PeftModel.from_pretrained(loaded, adapter) if adapter else loaded)(IDS).logits
+    # In eval mode, bitsandbytes rounds to bf16 on a CPU that has it.
+    return (PeftModel.from_pretrained(loaded, adapter) if adapter else loaded).train()(IDS).logits
 
 
 def assert_alike(found, expected):

@@ -268,4 +268,4 @@ def test_a_baseline_that_cannot_play_a_large_day_is_left_out():
     ]
     result = ValResult(problems, evaluate(problems, PACK_ROUTE.policies["idle"]), [{}])
     baselines = result.score(with_baselines=True).baselines
-    assert "ffd" in baselines and "nearest" not in baselines
+    assert {"ffd", "nearest"} <= baselines.keys() and "naive" not in baselines
