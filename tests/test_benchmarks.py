@@ -36,7 +36,7 @@ def test_the_gpu_check_runs_what_a_cpu_can_and_says_why_it_skips_the_rest(tmp_pa
     (tmp_path / "sitecustomize.py").write_text(f"import sys; sys.modules.update({missing})")
     path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
     offline = os.environ | {"CUDA_VISIBLE_DEVICES": "", "PYTHONPATH": path}
-    table = python(ROOT / "benchmarks/gpu_check.py", "--toy", env=offline)
+    table = python(ROOT / "benchmarks/gpu_check.py", "--toy", "--minutes", "60", env=offline)
     rows = {name: rest for name, *rest in (line.strip("| ").split(" | ") for line in table.splitlines())}
     for name in ("tree against flat, bf16", "training: transformers", "training: transformers, 4-bit"):
         assert rows[name][0] == "pass"
