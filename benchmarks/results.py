@@ -14,7 +14,6 @@ from matplotlib.figure import Figure
 from dispatchlab.comparison import Mean, compare
 from dispatchlab.drawing import render
 from dispatchlab.envs import Problem, get_environment
-from dispatchlab.envs.courier.task import POINTS
 from dispatchlab.envs.loop import Replay
 from dispatchlab.envs.task_files import load_answers
 from dispatchlab.evaluation import Evaluation, evaluate
@@ -29,7 +28,7 @@ SHIPMENT_STAGES = {"base": "base model", "quick-warmstart": "warm start", "quick
 CONTROLS = {"quick-episode": "whole episodes", "quick-imitation": "more imitation"}
 COURIER_STAGES = {"steps-base": "base model", "steps-phase1": "phase 1"}
 PACK_ROUTE_STAGES = COURIER_STAGES | {"steps-phase2": "phase 2"}
-SUBTASKS = tuple(map(str, POINTS))
+COURIER = get_environment("courier")
 
 
 @cache
@@ -63,7 +62,9 @@ def gain(env: str, before: str, after: str, tier: str) -> Mean:
 
 
 def contest_points(player: str) -> float:
-    return sum(points * score("courier", player, str(subtask)).mean for subtask, points in POINTS.items())
+    played = [each for subtask in COURIER.tiers for each in graded("courier", player, subtask).transcripts]
+    earned, _ = COURIER.points(played)["total"]
+    return earned
 
 
 def cell(mean: Mean, style: str = ".2f") -> str:
@@ -99,9 +100,9 @@ def pack_route_table() -> str:
 def courier_table() -> str:
     players = COURIER_STAGES | _scripted("naive", "greedy")
     # A subtask at a time, while the reference's plans for it are still cached.
-    columns = [[cell(score("courier", name, subtask)) for name in players] for subtask in SUBTASKS]
+    columns = [[cell(score("courier", name, subtask)) for name in players] for subtask in COURIER.tiers]
     points = [f"{contest_points(name):.0f}" for name in players]
-    header = ["Player", *(f"Subtask {each}" for each in SUBTASKS), "Points"]
+    header = ["Player", *(f"Subtask {each}" for each in COURIER.tiers), "Points"]
     return table(header, zip(players.values(), *columns, points, strict=True))
 
 

@@ -16,7 +16,7 @@ _NUMBERS = {
     **{"forty-five": 45, "forty five": 45, "forty": 40, "ninety": 90},
     **{word: number for number, word in enumerate(_NUMBER_WORDS, start=1)},
 }
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = (
     r"jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sept?(?:ember)?"
     r"|oct(?:ober)?|(?:nov|dec)(?:ember)?"
@@ -201,7 +201,7 @@ def _date_exists(match: re.Match[str]) -> bool:
     month = match["month"] or match["month_first"]
     if month is None:
         return True
-    _, length = calendar.monthrange(2000, _MONTHS.index(month[:3]) + 1)  # a leap year
+    _, length = calendar.monthrange(2000, MONTHS.index(month[:3]) + 1)  # a leap year
     return 1 <= int(match["date_day"] or match["date_day_after"]) <= length
 
 

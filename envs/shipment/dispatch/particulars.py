@@ -4,13 +4,12 @@ import re
 from datetime import date
 
 from dispatchlab.envs.judge.text import plain
-from dispatchlab.envs.judge.times import find_dates
+from dispatchlab.envs.judge.times import MONTHS, find_dates
 from dispatchlab.envs.shipment.dispatch.day import Day
 from dispatchlab.terminal import printable
 
 _ALIAS = re.compile(r"\b(?:SHIP-[0-9]{3}|R[0-9]{1,3})\b")
 _NEXT_WEEKDAY = re.compile(r"\bnext (?:mon|tues|wednes|thurs|fri|satur|sun)day\b")
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
 
 class Particulars:
@@ -59,7 +58,7 @@ def _whole(name: str) -> str:
 
 def _may_mean(written: str, day: date) -> bool:
     numbers = tuple(map(int, re.findall(r"\d+", written)))
-    if months := [number for number, name in enumerate(_MONTHS, start=1) if name in written]:
+    if months := [number for number, name in enumerate(MONTHS, start=1) if name in written]:
         return months == [day.month] and numbers in ((day.day,), (day.day, day.year))
     orders = ((day.day, day.month), (day.month, day.day))
     spellings = [(*order, *year) for order in orders for year in ((), (day.year,), (day.year % 100,))]

@@ -98,7 +98,8 @@ def judge_run(run: RunRecord) -> Verdict:
         for stage in run.results
         if deciding and all(stage in each.val for each in deciding)
     }
-    tiers = [_with_best_stage(run, each, _best_stage(means)) for each in tiers]
+    advised = _best_stage(means)
+    tiers = [_with_best_stage(run, each, advised) for each in tiers]
     tiers.sort(key=lambda each: not each.trained)
     return Verdict(tiers, list(dict.fromkeys(unscored)), means, start)
 
