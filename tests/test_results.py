@@ -2,6 +2,7 @@
 
 import json
 from hashlib import sha256
+from statistics import fmean
 
 import pytest
 from safetensors import safe_open
@@ -36,6 +37,8 @@ def test_the_figures_outside_the_tables_follow_from_the_replies_too():
     ]
     text = " ".join(page("docs/results.md").split())
     assert [figure for figure in map(results.cell, quoted) if figure not in text] == []
+    plans = results.graded("pack_route", "warmstart", "easy").transcripts
+    assert f"{fmean(each.facts.outcome.valid for each in plans):.0%} of its plans are valid" in text
 
 
 @pytest.mark.slow
