@@ -3,7 +3,7 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 
 from dispatchlab.lm.tree.attention import install_attention
-from dispatchlab.lm.tree.blocked import attend_in_blocks
+from dispatchlab.lm.tree.blocked import attend_in_blocks, pays_to_block
 from tests.tiny import tiny_model
 
 
@@ -33,3 +33,11 @@ def test_a_warm_starts_batch_gives_the_same_logits_in_blocks(padding, monkeypatc
     stock = model(ids, attention_mask=mask).logits
     assert install_attention(model)
     torch.testing.assert_close(model(ids, attention_mask=mask).logits[:, padding:], stock[:, padding:])
+
+
+@pytest.mark.parametrize("amx", [False, True])
+def test_with_amx_only_a_pass_with_gradients_goes_in_blocks(amx, monkeypatch):
+    monkeypatch.setattr("dispatchlab.lm.tree.blocked._has_amx", lambda: amx)
+    query = torch.zeros(1, 2, 64, 8, dtype=torch.bfloat16)
+    assert pays_to_block(query) is not amx
+    assert pays_to_block(query.requires_grad_())

@@ -155,6 +155,7 @@ def test_the_tree_update_has_the_loss_and_gradient_of_trls_flat_batch(
     )
     with monkeypatch.context() as stock:
         stock.setattr("dispatchlab.lm.loading.quicken_linear_layers", lambda _: None)
+        stock.setattr("dispatchlab.train.backends.plain.quicken_norms", lambda _: None)
         flat, batch = sample(build("phase1", "update=flat", "sampler=flat", *settings, base=base))
     for name in ("completion_ids", "completion_mask", "tool_mask"):  # forks late in an episode, and a twin
         batch[name][1] = batch[name][2] = batch[name][0]

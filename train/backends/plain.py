@@ -13,6 +13,7 @@ from dispatchlab.lm.calibration import Calibration
 from dispatchlab.lm.hardware import resolve_precision
 from dispatchlab.lm.loading import PretrainedModel
 from dispatchlab.lm.lora import with_new_adapter
+from dispatchlab.lm.norms import quicken_norms
 from dispatchlab.lm.policy import ModelPolicy, SamplerKind, model_policy
 from dispatchlab.lm.tree.attention import install_attention, takes_tree
 from dispatchlab.lm.tree.merged import can_merge
@@ -54,6 +55,7 @@ class Backend:
 
     def methods(self, model: Any, say: Callable[[str], None]) -> Methods:
         install_attention(model)  # flat batches gain from it too
+        quicken_norms(model)
         sampler, update = self.profile.sampler != "flat", self.profile.update == "tree"
         tree = (sampler or update) and takes_tree(model, say)
         return Methods(self._tree_sampler(model, say) if tree and sampler else "flat", tree and update)

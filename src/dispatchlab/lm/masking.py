@@ -50,10 +50,24 @@ class Mask:
         self, logits_TV: Tensor, tokens_T: Tensor, rows_T: Tensor, columns_T: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The log-probs of the tokens at these places, and the entropies there."""
-        masked_TV = hide_others(logits_TV, self.allowed_BCK[rows_T, columns_T])
-        logprobs_TV = (masked_TV / self.temperature).log_softmax(dim=-1)
-        entropies_T = -(logprobs_TV.exp() * logprobs_TV).sum(dim=-1)
-        return logprobs_TV.gather(-1, tokens_T[:, None])[:, 0], entropies_T
+        return self._figures(hide_others(logits_TV, self.allowed_BCK[rows_T, columns_T]), tokens_T)
+
+    def score_shared(
+        self, logits_MV: Tensor, which_T: Tensor, tokens_T: Tensor, rows_T: Tensor, columns_T: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The same for places that share rows of logits. With menus alone, only their tokens are read."""
+        allowed_TK = self.allowed_BCK[rows_T, columns_T]
+        drawn_TK = allowed_TK == tokens_T[:, None]
+        if not drawn_TK.any(dim=-1).all():
+            return self.score(logits_MV[which_T], tokens_T, rows_T, columns_T)
+        logits_TK = logits_MV[which_T[:, None], allowed_TK].float()
+        return self._figures(
+            logits_TK.masked_fill(allowed_TK == _PADDING, _HIDDEN_LOGIT), drawn_TK.int().argmax(dim=-1)
+        )
+
+    def _figures(self, logits: Tensor, drawn_T: Tensor) -> tuple[Tensor, Tensor]:
+        logprobs = (logits / self.temperature).log_softmax(dim=-1)
+        return logprobs.gather(-1, drawn_T[:, None])[:, 0], -(logprobs.exp() * logprobs).sum(dim=-1)
 
     def score_flat(
         self, model: Any, ids_BT: Tensor, attention_BT: Tensor, rows_a_pass: int | None

@@ -106,8 +106,8 @@ def _score(
     if mask is not None:
         # The first node too, since a trunk may have no label and a head needs some input.
         kept_M, which_T = pad(nodes_T, (0, 1)).unique(return_inverse=True)
-        logits_TV = model(**forward.inputs(), logits_to_keep=kept_M).logits[0, which_T[:-1]]
-        figures = mask.score(logits_TV, labels_1N[0, nodes_T], rows_T, columns_T)
+        logits_MV = model(**forward.inputs(), logits_to_keep=kept_M).logits[0]
+        figures = mask.score_shared(logits_MV, which_T[:-1], labels_1N[0, nodes_T], rows_T, columns_T)
         return forward, Scored(rows_T, columns_T, *figures)
     # TRL's fused head computes logits only where there is a label.
     output = model(**forward.inputs(), shift_labels=labels_1N, fused_lm_head=True)

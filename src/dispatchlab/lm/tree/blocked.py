@@ -1,6 +1,6 @@
 """Causal attention as plain matrix products, a block of queries at a time.
 
-In bf16 on a CPU, torch's fused kernel runs at a fifth of the speed of a matrix product.
+In bf16 on a CPU, torch's fused kernel is slow beside a matrix product.
 A block's scores fit in the cache, and are computed again for the backward pass, so memory stays linear.
 Each head of the keys goes by itself, since a batched product copies its slices of them. `G` counts the heads
 of the queries that share one, and `R` is a block's nodes times those.
@@ -19,7 +19,14 @@ _FEWEST_QUERIES = 16
 
 
 def pays_to_block(query: Tensor) -> bool:
+    if _has_amx() and not query.requires_grad:  # there, only the fused kernel's backward pass is slow
+        return False
     return query.is_cpu and query.dtype == torch.bfloat16 and query.shape[2] >= _FEWEST_QUERIES
+
+
+@cache
+def _has_amx() -> bool:
+    return bool(torch.cpu._is_amx_tile_supported())
 
 
 def attend_in_blocks(

@@ -50,7 +50,8 @@ class TreeSampler:
 
     def sample(self, requests: Sequence[Request]) -> list[Sample]:
         rollouts = [_Rollout(request, self._reuse(request)) for request in requests]
-        with decoding(self._model):
+        # Switching a model's mode visits each of its modules, and the merged decoder has no mode.
+        with torch.no_grad() if self._merged else decoding(self._model):
             while live := [rollout for rollout in rollouts if not rollout.sample.finished]:
                 self._advance(live)
         self._stored |= {each.request.slot: each.ids[: each.computed] for each in rollouts}
