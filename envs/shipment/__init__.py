@@ -22,7 +22,7 @@ from dispatchlab.envs.shipment.generators.named_crises import NAMED_CRISES
 from dispatchlab.envs.shipment.generators.tiers import TIERS, generate_task
 from dispatchlab.envs.shipment.players.baselines import BASELINES
 from dispatchlab.envs.shipment.players.exploits import EXPLOITS
-from dispatchlab.envs.shipment.players.first_fit import first_fit, first_fit_varied
+from dispatchlab.envs.shipment.players.first_fit import first_fit, first_fit_exploring, first_fit_varied
 from dispatchlab.envs.shipment.players.naive import finish_turn, naive
 from dispatchlab.envs.shipment.players.policies import clumsy, idle, random_play, reference, scripted
 from dispatchlab.envs.shipment.task import ShipmentTask
@@ -55,6 +55,7 @@ class ShipmentEnvironment(Environment[ShipmentTask]):
             "idle": scripted(idle),
             "random": scripted(random_play),
             "first_fit": Script(first_fit),
+            "first_fit_exploring": Script(first_fit_exploring),
             "first_fit_varied": Script(first_fit_varied),
             "naive": Script(naive),
             "finish_turn": Script(finish_turn),

@@ -4,43 +4,76 @@ Lane by lane, each held shipment takes the last-listed route with room and a wor
 counts the room down, so that each choice follows from the words just before it.
 """
 
-from functools import partial
+from functools import partial, reduce
+from random import Random
 
 from dispatchlab.envs.base import Situation
-from dispatchlab.envs.shipment.actions import Action, EndTurn, Reroute, write_reply
+from dispatchlab.envs.shipment.actions import Action, EndTurn, Escalate, Reroute, SetPriority, write_reply
 from dispatchlab.envs.shipment.players.messages import Wording, apology, varied_apology
 from dispatchlab.envs.shipment.players.policies import read_status, true_message
 from dispatchlab.envs.shipment.players.scratch import open_roads, shipment_note, with_scratch_line
-from dispatchlab.envs.shipment.rules.network import Load, Network
+from dispatchlab.envs.shipment.rules.network import MAX_PRIORITY, Load, Network
 from dispatchlab.envs.shipment.rules.roads import Road
-from dispatchlab.envs.shipment.rules.simulation import carry_out
+from dispatchlab.envs.shipment.rules.simulation import Move, carry_out
 from dispatchlab.envs.shipment.rules.visibility import View
+
+_ODDS_OF_A_LAST_RESORT = 0.4
+"""Under a half, so that a model that only imitates and plays greedily takes none."""
 
 
 def first_fit(situation: Situation[View], wording: Wording = apology) -> str:
-    view = situation.view
-    if view.networks is None:
-        return write_reply([read_status(view)])
-    network, _ = view.networks
-    scratch, moves = [], []
-    for held in network.held_by_lane().values() if view.replies_this_turn <= 1 else ():
-        notes = [_room(network, road) for road in open_roads(network, held[0])]
-        for load in held:
-            move = _first_move(network, load)
-            network = carry_out(network, move) if move else network
-            notes.append(_note(network, load, move))
-            moves += [move] if move else []
-        scratch.append(", ".join(notes))
-    actions: list[Action] = [*moves]
-    if view.one_shot or not moves:
-        waiting = [key for key, load in network.loads.items() if _needs_news(view, network, load)]
-        actions += [*(true_message(view, network, key, wording) for key in waiting), EndTurn()]
-    return with_scratch_line(scratch, actions)
+    return _reply(situation.view, wording)
+
+
+def first_fit_exploring(situation: Situation[View]) -> str:
+    """A teacher that shows priority and escalation at random, since GRPO can't find what is never tried."""
+    return _reply(situation.view, apology, situation.random())
 
 
 def first_fit_varied(situation: Situation[View]) -> str:
     """A teacher whose messages differ in length, so that GRPO has some to choose from."""
     return first_fit(situation, partial(varied_apology, random=situation.random()))
+
+
+def _reply(view: View, wording: Wording, chance: Random | None = None) -> str:
+    if view.networks is None:
+        return write_reply([read_status(view)])
+    network, _ = view.networks
+    scratch, moves = _plan(network, chance) if view.replies_this_turn <= 1 else ([], [])
+    if moves and not view.one_shot:
+        return with_scratch_line(scratch, moves)
+    network = reduce(carry_out, moves, network)
+    actions: list[Action] = [*moves]
+    for key, load in network.loads.items():
+        if _needs_news(view, network, load):
+            actions.append(true_message(view, network, key, wording))
+            if network.buffer(load) < 0 and not load.escalated and _tries_last_resort(network, load, chance):
+                actions.append(Escalate(shipment_id=key, reason="no usable route"))
+    return with_scratch_line(scratch, [*actions, EndTurn()])
+
+
+def _plan(network: Network, chance: Random | None) -> tuple[list[str], list[Move]]:
+    """The scratch line's notes, and the turn's moves."""
+    # A model that has just copied the turn's number can tell when it is the last.
+    scratch = [f"{network.turn + 1}/{network.turn + 1 + network.turns_left}"] if chance else []
+    moves: list[Move] = []
+    first: list[str] = []
+    for held in network.held_by_lane().values():
+        notes = [_room(network, road) for road in open_roads(network, held[0])]
+        for load in held:
+            if move := _first_move(network, load):
+                network = carry_out(network, move)
+                moves.append(move)
+            elif len(first) < MAX_PRIORITY and _tries_last_resort(network, load, chance):
+                first.append(load.id)
+            notes.append(_note(network, load, move, load.id in first))
+        scratch.append(", ".join(notes))
+    return scratch, [*moves, SetPriority(priority_ids=tuple(first))] if first else moves
+
+
+def _tries_last_resort(network: Network, load: Load, chance: Random | None) -> bool:
+    queued_at_the_end = network.turns_left == 0 and network.queued(load)
+    return chance is not None and queued_at_the_end and chance.random() < _ODDS_OF_A_LAST_RESORT
 
 
 def _needs_news(view: View, network: Network, load: Load) -> bool:
@@ -62,10 +95,10 @@ def _first_move(network: Network, load: Load) -> Reroute | None:
     )
 
 
-def _note(after: Network, load: Load, move: Reroute | None) -> str:
+def _note(after: Network, load: Load, move: Reroute | None, goes_first: bool) -> str:
     start = shipment_note(after, load)
     if move is None:
-        return f"{start} waits"
+        return f"{start} {'first' if goes_first else 'waits'}"
     if move.new_route == load.route:
         return f"{start} on {load.route}"
     return f"{start} to {_room(after, after.roads[move.new_route])}"

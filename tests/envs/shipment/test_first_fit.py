@@ -5,6 +5,7 @@ import pytest
 from dispatchlab.envs import Problem, play
 from dispatchlab.envs.loop import demonstrate
 from dispatchlab.envs.message_quality import MessageWeights
+from dispatchlab.envs.shipment.actions import Escalate, GetStatus, SetPriority
 from dispatchlab.rewards import Structure
 from tests.envs.shipment.crisis import CRISES, crisis, sample, shipment
 from tests.helpers import SHIPMENT
@@ -48,3 +49,30 @@ def test_the_varied_teacher_tells_the_truth_at_several_lengths():
     assert len(lengths) == 4
     assert max(lengths.values()) > 3 * min(lengths.values())
     assert {MessageWeights(effort=0).quality(message) for message in messages} == {0.9}
+
+
+def test_the_exploring_teacher_adds_only_last_resorts_and_only_in_the_last_turn():
+    problems = sample("medium")
+    exploring = play(problems, SHIPMENT.policies["first_fit_exploring"])
+    tried = []
+    for plain, each in zip(play(problems, FIRST_FIT), exploring, strict=True):
+        assert (Structure()(each), each.facts.faults) == (1, ())
+        usual, actions = ([done.action for reply in one.actions for done in reply] for one in (plain, each))
+        last_turn = max(place for place, action in enumerate(actions) if isinstance(action, GetStatus))
+        assert actions[:last_turn] == usual[:last_turn]
+        tried.append({type(action) for action in actions[last_turn:]})
+        assert {MessageWeights(effort=0).quality(told) for told in each.facts.customers.values()} == {0.9}
+    for resort in (SetPriority, Escalate):
+        assert 0 < sum(resort in kinds for kinds in tried) < len(tried)
+
+
+@pytest.mark.parametrize("mode", SHIPMENT.modes)
+def test_it_never_gives_priority_to_more_than_the_rules_allow(mode, monkeypatch):
+    monkeypatch.setattr("dispatchlab.envs.shipment.players.first_fit._ODDS_OF_A_LAST_RESORT", 1)
+    task = crisis(shipments=[shipment(number) for number in range(1, 7)])
+    (transcript,) = play([Problem(SHIPMENT, task, mode)], SHIPMENT.policies["first_fit_exploring"])
+    lists = [
+        done.action for reply in transcript.actions for done in reply if isinstance(done.action, SetPriority)
+    ]
+    assert [len(each.priority_ids) for each in lists] == [3]
+    assert transcript.facts.faults == ()
