@@ -78,9 +78,10 @@ def draw(
 
 def _draw(logits_NV: Tensor, temperature: float, uniforms_NK: Tensor) -> Tensor:
     """Finds a block of the vocabulary and then a token in it, since one long running sum is slow."""
-    odds_NV = torch.softmax(logits_NV.float() / temperature if temperature else logits_NV.float(), dim=-1)
-    if temperature == 0:
-        tokens_NK = logits_NV.argmax(dim=-1, keepdim=True).expand_as(uniforms_NK)
+    logits_NV = logits_NV.float()
+    odds_NV = torch.softmax(logits_NV / temperature if temperature else logits_NV, dim=-1)
+    if temperature == 0:  # on a CPU, `max` is quicker than `argmax`
+        tokens_NK = logits_NV.max(dim=-1, keepdim=True).indices.expand_as(uniforms_NK)
     else:
         rows, spare = len(odds_NV), -odds_NV.shape[1] % _BLOCK
         odds_NBW = (pad(odds_NV, (0, spare)) if spare else odds_NV).view(rows, -1, _BLOCK)
