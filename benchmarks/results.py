@@ -77,7 +77,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def shipment_table() -> str:
-    players = SHIPMENT_STAGES | {"seed1-phase4": "phase 4, with seed 1"}
+    players = SHIPMENT_STAGES | {f"seed{seed}-phase4": f"phase 4, with seed {seed}" for seed in (1, 2)}
     players |= {name: f"control: {label}" for name, label in CONTROLS.items()}
     players |= {"phase4": "the shipped adapter"} | _scripted("naive", "first_fit", "greedy")
     rows = [

@@ -53,6 +53,9 @@ def test_the_readme_repeats_the_headline():
     ):
         before, after = (results.score(env, name, tier).mean for name in names)
         headline.append(f"{tier} from {before:.2f} to {after:.2f}")
+    for tier in ("easy", "medium"):
+        seeds = [results.score("shipment", f"{run}-phase4", tier).mean for run in ("quick", "seed1", "seed2")]
+        headline.append(f"{min(seeds):.2f} to {max(seeds):.2f} on {tier}")
     before, after = map(results.contest_points, results.COURIER_STAGES)
     headline.append(f"from {before:.0f} to {after:.0f} of the contest's 100 points")
     assert [figure for figure in headline if figure not in page("README.md")] == []

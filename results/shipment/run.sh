@@ -10,13 +10,15 @@ answer phase4 adapter easy medium hard
 
 quick=(--curriculum shipment --profile cpu) # what `make train` runs on a CPU
 train quick "${quick[@]}"
-train seed1 "${quick[@]}" --set seed=1
+for seed in 1 2; do
+  train "seed$seed" "${quick[@]}" --set "seed=$seed"
+  answer "seed$seed-phase4" "seed$seed/phase4" easy medium
+done
 # The controls' steps are as many as took the time of the four phases.
 train episode "${quick[@]}" --init-from quick/warmstart --phase 1 --max-steps 25 --set phase1.steps=2500 \
   --set phase1.imitation=0 --set phase1.credit=episode --set phase1.group_size=4 --set phase1.learning_rate=2.5e-4
 train imitation "${quick[@]}" --init-from quick/warmstart --phase warmstart --set warmstart.steps=880 --set seed=1
 answer quick-warmstart quick/warmstart easy medium
 answer quick-phase4 quick/phase4 easy medium
-answer seed1-phase4 seed1/phase4 easy medium
 answer quick-episode episode/phase1 easy medium
 answer quick-imitation imitation/warmstart easy medium
