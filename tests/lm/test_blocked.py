@@ -3,7 +3,9 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 
 from dispatchlab.lm.tree.attention import install_attention
+from dispatchlab.lm.tree.backward import _SubtreePass
 from dispatchlab.lm.tree.blocked import attend_in_blocks, pays_to_block
+from dispatchlab.lm.tree.trie import TokenTree
 from tests.tiny import tiny_model
 
 
@@ -39,5 +41,20 @@ def test_a_warm_starts_batch_gives_the_same_logits_in_blocks(padding, monkeypatc
 def test_with_amx_only_a_pass_with_gradients_goes_in_blocks(amx, monkeypatch):
     monkeypatch.setattr("dispatchlab.lm.tree.blocked._has_amx", lambda: amx)
     query = torch.zeros(1, 2, 64, 8, dtype=torch.bfloat16)
-    assert pays_to_block(query) is not amx
-    assert pays_to_block(query.requires_grad_())
+    assert pays_to_block(query)
+    with torch.no_grad():
+        assert pays_to_block(query) is not amx
+
+
+@pytest.mark.parametrize("order", [(False, True), (True, False)])
+def test_a_branching_pass_under_a_trunk_may_change_kernels_between_layers(order, monkeypatch):
+    torch.manual_seed(0)
+    tree, trunk = TokenTree(), list(range(9))
+    for branch in ([10, 11, 12], [10, 13, 14]):
+        tree.add(trunk + branch, len(trunk))
+    forward = _SubtreePass(tree, torch.device("cpu"), {0: torch.randn(2, 2, len(trunk), 8)})
+    inputs, outputs = [torch.randn(1, heads, len(tree), 8) for heads in (6, 2, 2)], []
+    for in_blocks in order:
+        monkeypatch.setattr("dispatchlab.lm.tree.backward.pays_to_block", lambda _, answer=in_blocks: answer)
+        outputs.append(forward.attend(0, *inputs, None))
+    torch.testing.assert_close(*outputs)

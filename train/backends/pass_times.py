@@ -12,6 +12,7 @@ from dispatchlab.config import Profile
 from dispatchlab.lm.hardware import DTYPES, has_gpu, resolve_precision
 from dispatchlab.lm.loading import PretrainedModel
 from dispatchlab.lm.lora import with_new_adapter
+from dispatchlab.lm.norms import quicken_norms
 from dispatchlab.lm.policy import new_sampler
 from dispatchlab.lm.samplers.base import Request
 from dispatchlab.lm.tree.attention import takes_tree
@@ -38,6 +39,7 @@ class PassTimes:
         dtype = DTYPES[resolve_precision(profile.precision)]
         lora = {"r": profile.lora_rank, "target_modules": "all-linear"}
         model = with_new_adapter(_with_random_weights(base.skeleton(dtype), dtype), lora, seed=0)
+        quicken_norms(model)
         tree = takes_tree(model, lambda _: None) and profile.backend == "transformers"
         sampler = new_sampler(
             model, frozenset(), "tree" if tree and profile.sampler != "flat" else "flat", 1.0

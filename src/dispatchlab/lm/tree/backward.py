@@ -35,7 +35,8 @@ class _SubtreePass(TreePass):
     def __init__(self, tree: TokenTree, device: torch.device, above: Mapping[int, Tensor]) -> None:
         super().__init__(tree, device)
         self._above = above
-        self._mask: Tensor | None = None
+        self._masks: dict[bool, Tensor] = {}
+        """For attention in blocks, and for the fused kernel. With checkpointing, a pass may need both."""
         self.pairs: dict[int, Tensor] = {}
         """By layer, the keys and values from the root on, as (2, heads, nodes, size)."""
 
@@ -47,13 +48,15 @@ class _SubtreePass(TreePass):
         key, value = pair.split(1)
         if len(self.tree.branches) == 1:
             return self._attend_path(query, key, value, scale)
-        if pays_to_block(query):
-            if self._mask is None:
-                self._mask = self._ancestry(query, len(self.tree))
-            return attend_in_blocks(query, key, value, scale, self._mask)
-        if self._mask is None:
-            self._mask = self._ancestry(query, key.shape[2]).repeat(query.shape[1] // key.shape[1], 1)
-        return attend_grouped(query, key, value, self._mask, scale)
+        if (in_blocks := pays_to_block(query)) not in self._masks:
+            self._masks[in_blocks] = (
+                self._ancestry(query, len(self.tree))
+                if in_blocks
+                else self._ancestry(query, key.shape[2]).repeat(query.shape[1] // key.shape[1], 1)
+            )
+        if in_blocks:
+            return attend_in_blocks(query, key, value, scale, self._masks[in_blocks])
+        return attend_grouped(query, key, value, self._masks[in_blocks], scale)
 
     def _ancestry(self, query: Tensor, length: int) -> Tensor:
         mask_NT = query.new_zeros(len(self.tree), length)

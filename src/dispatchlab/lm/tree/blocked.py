@@ -19,7 +19,7 @@ _FEWEST_QUERIES = 16
 
 
 def pays_to_block(query: Tensor) -> bool:
-    if _has_amx() and not query.requires_grad:  # there, only the fused kernel's backward pass is slow
+    if _has_amx() and not torch.is_grad_enabled():  # there, only the fused kernel's backward pass is slow
         return False
     return query.is_cpu and query.dtype == torch.bfloat16 and query.shape[2] >= _FEWEST_QUERIES
 
