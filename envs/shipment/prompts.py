@@ -121,7 +121,7 @@ def position(network: Network, load: Load) -> str:
 
 def _turn_line(network: Network, with_day: bool) -> str:
     now = format_time(network.now, None if with_day else network.start)
-    return f"Turn {network.turn + 1}/{network.turn + 1 + network.turns_left}, {now}"
+    return f"Turn {network.turn + 1}/{network.turns}, {now}"
 
 
 def _by_lane(lines: Iterable[tuple[str, str]]) -> list[str]:

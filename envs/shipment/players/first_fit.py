@@ -8,7 +8,7 @@ from functools import partial, reduce
 from random import Random
 
 from dispatchlab.envs.base import Situation
-from dispatchlab.envs.shipment.actions import Action, EndTurn, Escalate, Reroute, SetPriority, write_reply
+from dispatchlab.envs.shipment.actions import EndTurn, Escalate, Reroute, SetPriority, write_reply
 from dispatchlab.envs.shipment.players.messages import Wording, apology, varied_apology
 from dispatchlab.envs.shipment.players.policies import read_status, true_message
 from dispatchlab.envs.shipment.players.scratch import open_roads, shipment_note, with_scratch_line
@@ -17,8 +17,8 @@ from dispatchlab.envs.shipment.rules.roads import Road
 from dispatchlab.envs.shipment.rules.simulation import Move, carry_out
 from dispatchlab.envs.shipment.rules.visibility import View
 
-_ODDS_OF_A_LAST_RESORT = 0.4
-"""Under a half, so that a model that only imitates and plays greedily takes none."""
+_ODDS_OF_THE_LAST_RESORTS = 0.4
+"""Under a half, so that the likeliest reply, which a model that only imitates gives greedily, takes none."""
 
 
 def first_fit(situation: Situation[View], wording: Wording = apology) -> str:
@@ -43,19 +43,16 @@ def _reply(view: View, wording: Wording, chance: Random | None = None) -> str:
     if moves and not view.one_shot:
         return with_scratch_line(scratch, moves)
     network = reduce(carry_out, moves, network)
-    actions: list[Action] = [*moves]
-    for key, load in network.loads.items():
-        if _needs_news(view, network, load):
-            actions.append(true_message(view, network, key, wording))
-            if network.buffer(load) < 0 and not load.escalated and _tries_last_resort(network, load, chance):
-                actions.append(Escalate(shipment_id=key, reason="no usable route"))
-    return with_scratch_line(scratch, [*actions, EndTurn()])
+    waiting = [key for key, load in network.loads.items() if _needs_news(view, network, load)]
+    messages = [true_message(view, network, key, wording) for key in waiting]
+    return with_scratch_line(scratch, [*moves, *messages, EndTurn()])
 
 
 def _plan(network: Network, chance: Random | None) -> tuple[list[str], list[Move]]:
     """The scratch line's notes, and the turn's moves."""
-    # A model that has just copied the turn's number can tell when it is the last.
-    scratch = [f"{network.turn + 1}/{network.turn + 1 + network.turns_left}"] if chance else []
+    # One draw, noted first: all that follows it can be learned, and GRPO has one token to credit.
+    resorts = chance is not None and not network.turns_left and chance.random() < _ODDS_OF_THE_LAST_RESORTS
+    scratch = [_turn_note(network, resorts)] if chance else []
     moves: list[Move] = []
     first: list[str] = []
     for held in network.held_by_lane().values():
@@ -64,16 +61,19 @@ def _plan(network: Network, chance: Random | None) -> tuple[list[str], list[Move
             if move := _first_move(network, load):
                 network = carry_out(network, move)
                 moves.append(move)
-            elif len(first) < MAX_PRIORITY and _tries_last_resort(network, load, chance):
+            elif resorts and network.queued(load) and len(first) < MAX_PRIORITY:
                 first.append(load.id)
             notes.append(_note(network, load, move, load.id in first))
         scratch.append(", ".join(notes))
-    return scratch, [*moves, SetPriority(priority_ids=tuple(first))] if first else moves
+    if first:
+        moves.append(SetPriority(priority_ids=tuple(first)))
+        moves += [Escalate(shipment_id=key, reason="no usable route") for key in first]
+    return scratch, moves
 
 
-def _tries_last_resort(network: Network, load: Load, chance: Random | None) -> bool:
-    queued_at_the_end = network.turns_left == 0 and network.queued(load)
-    return chance is not None and queued_at_the_end and chance.random() < _ODDS_OF_A_LAST_RESORT
+def _turn_note(network: Network, resorts: bool) -> str:
+    """A model that has just copied the turn's number can tell when it is the last."""
+    return f"{network.turn + 1}/{network.turns}" + " last" * (not network.turns_left) + " resorts" * resorts
 
 
 def _needs_news(view: View, network: Network, load: Load) -> bool:

@@ -74,6 +74,10 @@ class Network:
     def now(self) -> int:
         return self.start + self.turn * self.turn_minutes
 
+    @property
+    def turns(self) -> int:
+        return self.turn + 1 + self.turns_left
+
     def lane(self, load: Load) -> list[Road]:
         lane = self.roads[load.route].lane
         return [road for road in self.roads.values() if road.lane == lane]

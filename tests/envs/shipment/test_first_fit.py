@@ -1,9 +1,12 @@
+import json
+from collections import Counter
+from dataclasses import replace
 from statistics import fmean
 
 import pytest
 
 from dispatchlab.envs import Problem, play
-from dispatchlab.envs.loop import demonstrate
+from dispatchlab.envs.loop import demonstrate, resume
 from dispatchlab.envs.message_quality import MessageWeights
 from dispatchlab.envs.shipment.actions import Escalate, GetStatus, SetPriority
 from dispatchlab.rewards import Structure
@@ -66,9 +69,23 @@ def test_the_exploring_teacher_adds_only_last_resorts_and_only_in_the_last_turn(
         assert 0 < sum(resort in kinds for kinds in tried) < len(tried)
 
 
+def test_the_scratch_line_says_whether_the_last_resorts_follow():
+    problem = Problem(SHIPMENT, crisis(turns=1), "turns")
+    situation = resume(problem, demonstrate(problem).replies[:1]).situation(0)
+    replies = SHIPMENT.policies["first_fit_exploring"].reply([replace(situation, draw=n) for n in range(200)])
+    (plain, count), (exploring, _) = Counter(replies).most_common()
+    assert plain == f"1/1 last; {FIRST_FIT.reply([situation])[0]}" and 100 < count < 140
+    scratch, actions = exploring.splitlines()
+    assert scratch == "1/1 last resorts; R2 room 1, 001 queued to R2 room 0, 002 queued first"
+    assert json.loads(actions)[1:] == [
+        {"action_type": "set_priority", "priority_ids": ["SHIP-002"]},
+        {"action_type": "escalate", "shipment_id": "SHIP-002", "reason": "no usable route"},
+    ]
+
+
 @pytest.mark.parametrize("mode", SHIPMENT.modes)
 def test_it_never_gives_priority_to_more_than_the_rules_allow(mode, monkeypatch):
-    monkeypatch.setattr("dispatchlab.envs.shipment.players.first_fit._ODDS_OF_A_LAST_RESORT", 1)
+    monkeypatch.setattr("dispatchlab.envs.shipment.players.first_fit._ODDS_OF_THE_LAST_RESORTS", 1)
     task = crisis(shipments=[shipment(number) for number in range(1, 7)])
     (transcript,) = play([Problem(SHIPMENT, task, mode)], SHIPMENT.policies["first_fit_exploring"])
     lists = [
