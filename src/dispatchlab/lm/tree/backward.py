@@ -35,8 +35,8 @@ class _SubtreePass(TreePass):
     def __init__(self, tree: TokenTree, device: torch.device, above: Mapping[int, Tensor]) -> None:
         super().__init__(tree, device)
         self._above = above
-        self._masks: dict[bool, Tensor] = {}
-        """For attention in blocks, and for the fused kernel. With checkpointing, a pass may need both."""
+        self._masks: dict[tuple[int, int], Tensor] = {}
+        """By keys and copies. With checkpointing, a pass may need those of both kernels."""
         self.pairs: dict[int, Tensor] = {}
         """By layer, the keys and values from the root on, as (2, heads, nodes, size)."""
 
@@ -48,15 +48,15 @@ class _SubtreePass(TreePass):
         key, value = pair.split(1)
         if len(self.tree.branches) == 1:
             return self._attend_path(query, key, value, scale)
-        if (in_blocks := pays_to_block(query)) not in self._masks:
-            self._masks[in_blocks] = (
-                self._ancestry(query, len(self.tree))
-                if in_blocks
-                else self._ancestry(query, key.shape[2]).repeat(query.shape[1] // key.shape[1], 1)
-            )
-        if in_blocks:
-            return attend_in_blocks(query, key, value, scale, self._masks[in_blocks])
-        return attend_grouped(query, key, value, self._masks[in_blocks], scale)
+        if pays_to_block(query):
+            return attend_in_blocks(query, key, value, scale, self._mask(query, len(self.tree), copies=1))
+        mask = self._mask(query, key.shape[2], copies=query.shape[1] // key.shape[1])
+        return attend_grouped(query, key, value, mask, scale)
+
+    def _mask(self, query: Tensor, length: int, copies: int) -> Tensor:
+        if (length, copies) not in self._masks:
+            self._masks[length, copies] = self._ancestry(query, length).repeat(copies, 1)
+        return self._masks[length, copies]
 
     def _ancestry(self, query: Tensor, length: int) -> Tensor:
         mask_NT = query.new_zeros(len(self.tree), length)
