@@ -22,6 +22,7 @@ def test_the_shipped_files_load():
         "pack_route_steps",
         "shipment",
         "shipment_first_fit",
+        "shipment_last_resorts",
     ]
     assert load_profile("cpu").model == "HuggingFaceTB/SmolLM2-135M-Instruct"
     assert load_profile("colab").backend == "unsloth"

@@ -73,3 +73,12 @@ def test_the_time_counts_the_tokens_that_a_warm_start_trains_and_the_passes_that
     assert duration(PassTimes(0, 0, 1, takes_tree=True)).warm_start == pytest.approx(trained, rel=0.25)
     passes = PassTimes(1, 0, 0, takes_tree=True)
     assert 0 < duration(passes).phases < duration(replace(passes, takes_tree=False)).phases
+
+
+def test_each_of_the_last_replies_is_trained_after_a_whole_episode(tiny_dir):
+    def tokens_trained(*settings):
+        curriculum = load_curriculum(QUICK[1], ["credit=reply", "states=1", *settings])
+        base, times = PretrainedModel.open(str(tiny_dir)), PassTimes(0, 0, 1, takes_tree=True)
+        return Duration.of(curriculum, load_profile(QUICK[3]), base, times).phases
+
+    assert tokens_trained("last_replies=1") > tokens_trained()

@@ -132,6 +132,36 @@ def test_a_step_is_filled_from_further_episodes_and_gives_up_on_a_model_that_nev
     assert (stuck.metrics["tied_groups"], stuck.metrics["episodes/did_nothing"]) == (1, 1)
 
 
+def test_the_critic_can_begin_each_episode_and_leave_the_model_the_last_replies(chat):
+    (played,) = play([CRISIS], SHIPMENT.policies["first_fit"])
+    experience = run_step(
+        chat,
+        lambda slot, _: "no plan" if slot else END,
+        critic="first_fit",
+        last_replies=1,
+        states=2,
+        rewards={"structure": {}},
+    )
+    whole = chat.episode(played.messages)
+    assert len(experience.groups) == 2
+    for group in experience.groups:
+        ended, rambled = group.rollouts
+        assert ended.prompt == rambled.prompt == whole.ids[: whole.reply_starts[-1]]
+        assert ended.transcript.replies == [*played.replies[:-1], END]
+        assert chat.text(ended.completion) == END and ended.reward > rambled.reward
+    assert "episodes/score" not in experience.metrics
+
+
+def test_the_model_plays_all_of_an_episode_that_is_shorter_than_its_share(chat):
+    shared, alone = (run_step(chat, rescue_or_not, critic="greedy", last_replies=each) for each in (99, None))
+    assert (shared.rollouts, shared.metrics) == (alone.rollouts, alone.metrics)
+
+
+def test_only_credit_by_reply_has_a_critic_to_begin():
+    with pytest.raises(ValueError, match="last_replies: needs `credit: reply`"):
+        phase(credit="episode", last_replies=2)
+
+
 def test_imitation_adds_the_teachers_reply_to_the_same_state_and_leaves_the_comparison_alone(chat):
     plain = run_step(chat, rescue_or_not)
     taught = run_step(chat, rescue_or_not, imitation=0.25)
@@ -201,8 +231,10 @@ def test_a_users_reward_and_imitation_train_by_reply_on_the_tree_as_off_it(train
     torch.testing.assert_close(trained["tree"], trained["flat"], atol=1e-8, rtol=1e-4)
 
 
-def test_an_interrupted_phase_ends_with_the_weights_of_an_unbroken_one(train, run, monkeypatch):
+@pytest.mark.parametrize("last_replies", ["null", 3])
+def test_an_interrupted_phase_ends_with_the_weights_of_an_unbroken_one(train, run, monkeypatch, last_replies):
     command = [*STEPS, "--set", "steps=200", "--save-steps", 2, "--set", "imitation=0.1"]
+    command += ["--set", f"last_replies={last_replies}"]
     assert train(*command).code == 0
     unbroken = weights(run, "phase1")
 

@@ -106,9 +106,13 @@ class _Work:
         if phase.credit == "reply":
             states, reply = phase.states * _STATES_A_GROUP, shape.written / shape.replies
             passes, trunk = self._passes(shape) * states / shape.replies, shape.first(states)
+            trained_trunk, row = trunk, shape.first(min(states, shape.replies) / 2)
+            if phase.last_replies:  # each trunk is a whole episode, and gives only so many states
+                trunks = states / min(phase.last_replies, shape.replies)
+                trunk, row = trunks * shape.tokens, shape.tokens
+                trained_trunk = min(trunks, phase.states) * shape.tokens
             read_on_tree, read_flat = trunk + states * size * reply, size * trunk
-            on_tree = trunk + phase.states * rows * reply
-            flat = phase.states * rows * shape.first(min(states, shape.replies) / 2)
+            on_tree, flat = trained_trunk + phase.states * rows * reply, phase.states * rows * row
         else:
             passes, own = self._passes(shape), shape.tokens - shape.prompt
             read_on_tree, read_flat = shape.prompt + size * own, size * shape.tokens

@@ -11,8 +11,8 @@ from itertools import cycle, islice
 from typing import Any
 
 from dispatchlab.config import Phase
-from dispatchlab.envs import Situation, Transcript
-from dispatchlab.envs.loop import Conversation, play_on
+from dispatchlab.envs import Problem, Situation, Transcript
+from dispatchlab.envs.loop import play_on, resume
 from dispatchlab.lm.chat import Tokens
 from dispatchlab.lm.policy import ModelPolicy
 from dispatchlab.train.planning.task_supply import Stream
@@ -26,11 +26,19 @@ _NEXT_TRUNK = 10_000_019
 """A trunk that ends too soon is followed by the problem this far on. A prime, so that a mix stays mixed."""
 
 
+def _lead_in(problem: Problem, phase: Phase) -> list[str]:
+    """The replies with which the critic begins a trunk."""
+    if phase.last_replies is None:
+        return []
+    return play_on(problem, [], problem.environment.policies[phase.critic]).replies[: -phase.last_replies]
+
+
 class _Search:
     """The search along trunk episodes for the groups of one task's place in a step."""
 
-    def __init__(self, stream: Stream, index: int, slots: range, wanted: int) -> None:
-        self._stream, self._wanted = stream, wanted
+    def __init__(self, stream: Stream, phase: Phase, policy: ModelPolicy, index: int, slots: range) -> None:
+        self._stream, self._phase, self._policy = stream, phase, policy
+        self._wanted = phase.states
         self.slots = slots
         self.drawn: list[Group] = []
         self.found: list[Group] = []
@@ -41,7 +49,9 @@ class _Search:
     def _begin(self, index: int) -> None:
         self._index = index
         self.problem, self.kind = self._stream[index], self._stream.kind(index)
-        self.trunk = Conversation(self.problem)
+        self._lead_in = _lead_in(self.problem, self._phase)
+        self.trunk = resume(self.problem, self._lead_in)
+        self._policy.take_over(self.slots[0], self.trunk.messages)
 
     @property
     def done(self) -> bool:
@@ -55,7 +65,8 @@ class _Search:
         self.trunk.advance(reply)
         if self.trunk.open:
             return
-        self.episodes.append(self.trunk.finish())
+        if not self._lead_in:
+            self.episodes.append(self.trunk.finish())
         if not self.done:
             self._begin(self._index + _NEXT_TRUNK)
 
@@ -81,11 +92,12 @@ class ReplyGroups:
         for start in range(0, len(tasks), at_once):
             batch = tasks[start : start + at_once]
             seeds = [self.stream.rollout_seed(task, member) for task in batch for member in range(size)]
+            policy = make_policy(seeds)
             searches = [
-                _Search(self.stream, task, range(number * size, (number + 1) * size), states)
+                _Search(self.stream, self.phase, policy, task, range(number * size, (number + 1) * size))
                 for number, task in enumerate(batch)
             ]
-            self._fill(searches, make_policy(seeds))
+            self._fill(searches, policy)
             for search in searches:
                 collected.groups += search.groups()
                 collected.drawn += search.drawn

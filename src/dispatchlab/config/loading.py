@@ -13,7 +13,7 @@ from dispatchlab.stage import Stage
 
 RENAMED = {"shipment": "shipment_first_fit"}
 """Where a released curriculum went when another took its name."""
-_KEYS_OF_CREDIT = {"credit", "critic", "states", "imitation", "imitate_choices"}
+_KEYS_OF_CREDIT = {"credit", "critic", "states", "last_replies", "imitation", "imitate_choices"}
 """Whoever sets one of these means today's curriculum."""
 
 

@@ -116,6 +116,8 @@ class Phase(Record):
     """With `credit: reply`, the policy that plays on from each reply."""
     states: int = Field(default=4, ge=1, le=1024)
     """With `credit: reply`, the groups that each of a step's tasks must give."""
+    last_replies: PositiveInt | None = None
+    """With `credit: reply`, the critic begins each episode too, and leaves the model its last so many."""
     group_size: int = Field(default=4, ge=2, le=1024)
     temperature: float = 1.0
     beta: float = Field(default=0.0, ge=0)
@@ -143,6 +145,12 @@ class Phase(Record):
     def _choices_can_be_left_out(self) -> Self:
         if self.imitation and not self.imitate_choices and self.credit != "reply":
             raise ValueError("imitate_choices: false needs `credit: reply`; or set imitation=0 first")
+        return self
+
+    @model_validator(mode="after")
+    def _a_critic_can_begin(self) -> Self:
+        if self.last_replies and self.credit != "reply":
+            raise ValueError("last_replies: needs `credit: reply`; or set last_replies=null first")
         return self
 
     @field_validator("temperature")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from typing import Any, Literal
 
-from dispatchlab.envs import Situation
+from dispatchlab.envs import Message, Situation
 from dispatchlab.envs.thoughts import mark_open_thought
 from dispatchlab.errors import InputError
 from dispatchlab.lm.calibration import Calibration, TokenBudget
@@ -51,6 +51,10 @@ class ModelPolicy:
         """Let these slots go on from where `source` stands."""
         if source in self.tokens:
             self.tokens |= {slot: copy(self.tokens[source]) for slot in slots}
+
+    def take_over(self, slot: int, messages: Sequence[Message]) -> None:
+        """Let this slot go on from an episode that another policy began."""
+        self.tokens[slot] = self._chat.episode(messages)
 
     def _write(self, situations: Sequence[Situation[Any]]) -> dict[int, str]:
         requests = [request for situation in situations if (request := self._request(situation))]
