@@ -1,4 +1,4 @@
-# It goes on from a model that `shipment_first_fit` has trained: give that with --init-from.
+# It goes on from a model of `shipment_first_fit`. Run it with `--phase warmstart --init-from MODEL`, then without.
 # Steps and rates are multiplied by the profile's factors. docs/configuration.md explains each key.
 val:
   - &medium {env: shipment, tier: medium}

@@ -10,6 +10,7 @@ import torch
 from dispatchlab.config import Phase
 from dispatchlab.envs import Problem, play
 from dispatchlab.envs.pack_route.task import PackRouteTask
+from dispatchlab.errors import InputError
 from dispatchlab.evaluation import evaluate
 from dispatchlab.lm.calibration import TokenBudget
 from dispatchlab.lm.chat import ChatFormat
@@ -81,11 +82,11 @@ def phase(**settings):
     )
 
 
-def run_step(chat, write, teacher="first_fit", **settings):
+def run_step(chat, write, teacher="first_fit", episode_tokens=5000, **settings):
     recipe = phase(**settings)
     imitation = Imitation(chat, teacher, recipe.imitate_choices) if recipe.imitation else None
     step = Step(ReplyGroups(OneProblem(CRISIS), recipe, None, imitation), imitation=recipe.imitation)
-    budget = TokenBudget(reply=200, episode=5000)
+    budget = TokenBudget(reply=200, episode=episode_tokens)
     return step(range(recipe.states), lambda seeds: ModelPolicy(Scripted(chat, write), chat, budget, seeds))
 
 
@@ -155,6 +156,14 @@ def test_the_critic_can_begin_each_episode_and_leave_the_model_the_last_replies(
 def test_the_model_plays_all_of_an_episode_that_is_shorter_than_its_share(chat):
     shared, alone = (run_step(chat, rescue_or_not, critic="greedy", last_replies=each) for each in (99, None))
     assert (shared.rollouts, shared.metrics) == (alone.rollouts, alone.metrics)
+
+
+def test_a_critic_that_uses_up_the_episodes_tokens_is_an_error(chat):
+    whole = chat.episode(play([CRISIS], SHIPMENT.policies["first_fit"])[0].messages)
+    with pytest.raises(InputError, match="no room to reply; raise max_episode_tokens"):
+        run_step(
+            chat, rescue_or_not, episode_tokens=whole.reply_starts[-1], critic="first_fit", last_replies=1
+        )
 
 
 def test_only_credit_by_reply_has_a_critic_to_begin():

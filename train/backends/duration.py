@@ -38,6 +38,7 @@ class Shape:
     replies: float
     drafted_passes: float
     """The passes that its replies take with drafts."""
+    one_chat: bool
 
     @classmethod
     def of(cls, problems: Sequence[Problem], base: PretrainedModel) -> Self:
@@ -52,6 +53,7 @@ class Shape:
             written=written,
             replies=sum(len(chat.reply_starts) for chat in chats) / len(episodes),
             drafted_passes=written * passes / sum(sum(chat.written) for each in tried for chat in each),
+            one_chat=len(chats) == len(episodes),
         )
 
     def first(self, replies: float) -> float:
@@ -107,8 +109,8 @@ class _Work:
             states, reply = phase.states * _STATES_A_GROUP, shape.written / shape.replies
             passes, trunk = self._passes(shape) * states / shape.replies, shape.first(states)
             trained_trunk, row = trunk, shape.first(min(states, shape.replies) / 2)
-            if phase.last_replies:  # each trunk is a whole episode, and gives only so many states
-                trunks = states / min(phase.last_replies, shape.replies)
+            if shape.one_chat and phase.last_replies and phase.last_replies < shape.replies:
+                trunks = states / phase.last_replies  # each is read whole, and gives only so many states
                 trunk, row = trunks * shape.tokens, shape.tokens
                 trained_trunk = min(trunks, phase.states) * shape.tokens
             read_on_tree, read_flat = trunk + states * size * reply, size * trunk

@@ -13,6 +13,7 @@ from typing import Any
 from dispatchlab.config import Phase
 from dispatchlab.envs import Problem, Situation, Transcript
 from dispatchlab.envs.loop import play_on, resume
+from dispatchlab.errors import InputError
 from dispatchlab.lm.chat import Tokens
 from dispatchlab.lm.policy import ModelPolicy
 from dispatchlab.train.planning.task_supply import Stream
@@ -62,6 +63,11 @@ class _Search:
         return [replace(situation, slot=slot) for slot in self.slots]
 
     def advance(self, reply: str | None) -> None:
+        if reply is None and self.trunk.replies == self._lead_in:  # such trunks would never fill a step
+            raise InputError(
+                f"last_replies: what {self._phase.critic} writes in task {self.problem.task.id} leaves the "
+                "model no room to reply; raise max_episode_tokens, or use a briefer critic"
+            )
         self.trunk.advance(reply)
         if self.trunk.open:
             return

@@ -67,7 +67,8 @@ def _plan(network: Network, chance: Random | None) -> tuple[list[str], list[Move
         scratch.append(", ".join(notes))
     if first:
         moves.append(SetPriority(priority_ids=tuple(first)))
-        moves += [Escalate(shipment_id=key, reason="no usable route") for key in first]
+        unescalated = (key for key in first if not network.loads[key].escalated)
+        moves += [Escalate(shipment_id=key, reason="no usable route") for key in unescalated]
     return scratch, moves
 
 

@@ -150,7 +150,9 @@ class Phase(Record):
     @model_validator(mode="after")
     def _a_critic_can_begin(self) -> Self:
         if self.last_replies and self.credit != "reply":
-            raise ValueError("last_replies: needs `credit: reply`; or set last_replies=null first")
+            raise ValueError(
+                "last_replies: needs `credit: reply`; set credit=reply or last_replies=null first"
+            )
         return self
 
     @field_validator("temperature")

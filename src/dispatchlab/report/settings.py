@@ -47,7 +47,7 @@ def _method(config: StageConfig) -> str:
         return f"imitates {config.curriculum.warmstart.teacher or 'the default teacher'}"
     phase = config.phase
     if phase.credit == "reply":
-        late = f", which plays all but the last {phase.last_replies}" if phase.last_replies else ""
+        late = f", in the last {phase.last_replies} replies of an episode" if phase.last_replies else ""
         return f"groups of {phase.group_size} replies, critic {phase.critic}{late}"
     return f"groups of {phase.group_size} episodes"
 

@@ -6,9 +6,9 @@ from statistics import fmean
 import pytest
 
 from dispatchlab.envs import Problem, play
-from dispatchlab.envs.loop import demonstrate, resume
+from dispatchlab.envs.loop import demonstrate, play_on, resume
 from dispatchlab.envs.message_quality import MessageWeights
-from dispatchlab.envs.shipment.actions import Escalate, GetStatus, SetPriority
+from dispatchlab.envs.shipment.actions import Escalate, GetStatus, SetPriority, write_reply
 from dispatchlab.rewards import Structure
 from tests.envs.shipment.crisis import CRISES, crisis, sample, shipment
 from tests.helpers import SHIPMENT
@@ -93,3 +93,11 @@ def test_it_never_gives_priority_to_more_than_the_rules_allow(mode, monkeypatch)
     ]
     assert [len(each.priority_ids) for each in lists] == [3]
     assert transcript.facts.faults == ()
+
+
+def test_it_escalates_no_shipment_a_second_time(monkeypatch):
+    monkeypatch.setattr("dispatchlab.envs.shipment.players.first_fit._ODDS_OF_THE_LAST_RESORTS", 1)
+    early = write_reply([GetStatus(), Escalate(shipment_id="SHIP-002")])
+    problem = Problem(SHIPMENT, crisis(turns=1), "turns")
+    transcript = play_on(problem, [early], SHIPMENT.policies["first_fit_exploring"])
+    assert "002 queued first" in transcript.replies[1] and transcript.facts.faults == ()
