@@ -4,7 +4,7 @@ python benchmarks/results.py [--curve docs/curve.png]
 """
 
 import argparse
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -25,7 +25,10 @@ MODES = {"shipment": "turns", "pack_route": "steps", "courier": "steps"}
 
 SHIPMENT_TIERS = ("easy", "medium")
 SHIPMENT_STAGES = {"base": "base model", "quick-warmstart": "warm start", "quick-phase4": "phase 4"}
+OTHER_SEEDS = {f"seed{seed}-phase4": f"phase 4, with seed {seed}" for seed in (1, 2)}
 CONTROLS = {"quick-episode": "whole episodes", "quick-imitation": "more imitation"}
+SHIPPED = "resorts-phase1"
+LAST_RESORTS_STAGES = {"resorts-warmstart": "warm start", SHIPPED: "phase 1"}
 COURIER_STAGES = {"steps-base": "base model", "steps-phase1": "phase 1"}
 PACK_ROUTE_STAGES = COURIER_STAGES | {"steps-phase2": "phase 2"}
 COURIER = get_environment("courier")
@@ -77,17 +80,31 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def shipment_table() -> str:
-    players = SHIPMENT_STAGES | {f"seed{seed}-phase4": f"phase 4, with seed {seed}" for seed in (1, 2)}
-    players |= {name: f"control: {label}" for name, label in CONTROLS.items()}
-    players |= {"phase4": "the shipped adapter"} | _scripted("naive", "first_fit", "greedy")
+    more_imitation = {"resorts-imitation": "more imitation"}
     rows = [
-        [label, *(cell(score("shipment", name, tier)) for tier in SHIPMENT_TIERS)]
-        for name, label in players.items()
+        *_shipment_scores("`shipment`", SHIPMENT_STAGES | OTHER_SEEDS | _controls(CONTROLS)),
+        *_shipment_leads("`shipment`", "quick-phase4", {"quick-warmstart": "the warm start"} | CONTROLS),
+        *_shipment_scores("`shipment_first_fit`", {"phase4": "phase 4"}),
+        *_shipment_scores("`shipment_last_resorts`", LAST_RESORTS_STAGES | _controls(more_imitation)),
+        *_shipment_leads(
+            "`shipment_last_resorts`",
+            SHIPPED,
+            {"resorts-warmstart": "the warm start"} | more_imitation | _scripted("first_fit"),
+        ),
+        *_shipment_scores("a script", _scripted("naive", "first_fit", "greedy")),
     ]
-    for name, label in ({"quick-warmstart": "the warm start"} | CONTROLS).items():
-        gains = (cell(gain("shipment", name, "quick-phase4", tier), "+.2f") for tier in SHIPMENT_TIERS)
-        rows.append([f"phase 4's lead over {label}", *gains])
-    return table(["Player", *SHIPMENT_TIERS], rows)
+    return table(["Made by", "Player", *SHIPMENT_TIERS], rows)
+
+
+def _shipment_scores(maker: str, players: Mapping[str, str]) -> Iterator[list[str]]:
+    for name, label in players.items():
+        yield [maker, label, *(cell(score("shipment", name, tier)) for tier in SHIPMENT_TIERS)]
+
+
+def _shipment_leads(maker: str, leader: str, others: Mapping[str, str]) -> Iterator[list[str]]:
+    for name, label in others.items():
+        gains = (cell(gain("shipment", name, leader, tier), "+.2f") for tier in SHIPMENT_TIERS)
+        yield [maker, f"GRPO's lead over {label}", *gains]
 
 
 def pack_route_table() -> str:
@@ -106,6 +123,10 @@ def courier_table() -> str:
     return table(header, zip(players.values(), *columns, points, strict=True))
 
 
+def _controls(players: Mapping[str, str]) -> dict[str, str]:
+    return {name: f"control: {label}" for name, label in players.items()}
+
+
 def _scripted(*names: str) -> dict[str, str]:
     return {name: f"`{name}`" for name in names}
 
@@ -115,11 +136,14 @@ def tables() -> list[str]:
 
 
 def draw_curve(figure: Figure) -> None:
-    figure.set_size_inches(10, 3)
-    shipment, pack_route, courier = figure.subplots(1, 3)
+    figure.set_size_inches(10, 6)
+    (shipment, last_resorts), (pack_route, courier) = figure.subplots(2, 2)
     for tier in SHIPMENT_TIERS:
         _draw_scores(shipment, "shipment", tier, SHIPMENT_STAGES)
-    shipment.set(title="Shipments", ylabel="score on unseen tasks", ylim=(0, 1))
+    shipment.set(title="Shipments, from a random teacher", ylabel="score on unseen tasks", ylim=(0, 1))
+    _draw_scores(last_resorts, "shipment", "medium", LAST_RESORTS_STAGES)
+    last_resorts.axhline(score("shipment", "first_fit", "medium").mean, c="grey", ls="--", label="first_fit")
+    last_resorts.set(title="Shipments, from a good teacher", ylabel="score on unseen tasks", ylim=(0.8, 1))
     _draw_scores(pack_route, "pack_route", "medium", PACK_ROUTE_STAGES)
     pack_route.axhline(score("pack_route", "nearest", "medium").mean, c="grey", ls="--", label="nearest stop")
     pack_route.set(title="Pack and route", ylabel="grade on unseen tasks", ylim=(0, 1))

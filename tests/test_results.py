@@ -13,7 +13,7 @@ from dispatchlab.envs.loop import Replay
 from tests.helpers import SHIPMENT, read_rows
 
 ROOT = results.RESULTS.parent
-ADAPTERS = {"shipment": "73d0873af79c8fd0", "pack_route": "a1c9b167329a1106"}
+ADAPTERS = {"shipment": "7e2481abd9d8958c", "pack_route": "a1c9b167329a1106"}
 
 
 def page(name):
@@ -31,6 +31,7 @@ def test_the_figures_outside_the_tables_follow_from_the_replies_too():
     quoted = [
         results.score("shipment", "warmstart", "medium"),
         results.score("shipment", "phase4", "hard"),
+        results.score("shipment", results.SHIPPED, "hard"),
         results.score("shipment", "first_fit", "hard"),
         results.score("pack_route", "warmstart", "easy"),
         results.score("courier", "warmstart", "1"),
@@ -41,20 +42,36 @@ def test_the_figures_outside_the_tables_follow_from_the_replies_too():
     assert f"{fmean(each.facts.outcome.valid for each in plans):.0%} of its plans are valid" in text
 
 
+def test_the_counts_of_last_resorts_follow_from_the_replies():
+    shipped, warm_start, control = (
+        sum(
+            any("set_priority" in reply and "escalate" in reply for reply in row["replies"])
+            for row in read_rows(results.RESULTS / f"shipment/replies/{name}-medium.jsonl")
+        )
+        for name in (results.SHIPPED, "resorts-warmstart", "resorts-imitation")
+    )
+    counts = f"in {shipped} episodes of the 100, where the warm start does so in {warm_start}"
+    assert f"{counts} and the control in {control}." in " ".join(page("docs/results.md").split())
+
+
 @pytest.mark.slow
 def test_the_readme_repeats_the_headline():
     headline = [
-        f"{tier} {results.score('shipment', 'phase4', tier).mean:.2f}" for tier in ("easy", "medium", "hard")
+        f"{tier} {results.score('shipment', results.SHIPPED, tier).mean:.2f}"
+        for tier in ("easy", "medium", "hard")
     ]
     for env, tier, names in (
         ("shipment", "easy", ("quick-warmstart", "quick-phase4")),
         ("shipment", "medium", ("quick-warmstart", "quick-phase4")),
+        ("shipment", "medium", results.LAST_RESORTS_STAGES),
         ("pack_route", "medium", ("steps-base", "steps-phase2")),
     ):
         before, after = (results.score(env, name, tier).mean for name in names)
         headline.append(f"{tier} from {before:.2f} to {after:.2f}")
     for tier in ("easy", "medium"):
-        seeds = [results.score("shipment", f"{run}-phase4", tier).mean for run in ("quick", "seed1", "seed2")]
+        seeds = [
+            results.score("shipment", name, tier).mean for name in ("quick-phase4", *results.OTHER_SEEDS)
+        ]
         headline.append(f"{min(seeds):.2f} to {max(seeds):.2f} on {tier}")
     before, after = map(results.contest_points, results.COURIER_STAGES)
     headline.append(f"from {before:.0f} to {after:.0f} of the contest's 100 points")
@@ -87,11 +104,11 @@ def test_the_adapter_is_small_and_in_half_precision(env):
 
 @pytest.mark.parametrize(
     ("tier", "digest"),
-    [("easy", "4d23da6a8afc4454"), ("medium", "4c0e6d425d510b37"), ("hard", "05e407fc4daf96a4")],
+    [("easy", "5461162ad995f188"), ("medium", "052a245c1b7a8dc1"), ("hard", "5d7bb44969001e96")],
 )
 def test_the_prompts_are_those_that_the_adapter_was_trained_and_scored_on(tier, digest):
     """Stored replies grade the same under any prompt, so only this tells that the figures are stale."""
-    rows = read_rows(results.RESULTS / f"shipment/replies/phase4-{tier}.jsonl")
+    rows = read_rows(results.RESULTS / f"shipment/replies/{results.SHIPPED}-{tier}.jsonl")
     problems = [Problem(SHIPMENT, SHIPMENT.task(tier, "test", index), "turns") for index in range(20)]
     messages = [each.messages for each in play(problems, Replay({row["id"]: row["replies"] for row in rows}))]
     assert sha256(json.dumps(messages).encode()).hexdigest()[:16] == digest

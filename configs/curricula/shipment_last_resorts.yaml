@@ -1,4 +1,4 @@
-# It goes on from a model of `shipment_first_fit`. Run it with `--phase warmstart --init-from MODEL`, then without.
+# It goes on from a model of `shipment_first_fit`. docs/results.md has the commands.
 # Steps and rates are multiplied by the profile's factors. docs/configuration.md explains each key.
 val:
   - &medium {env: shipment, tier: medium}
@@ -17,10 +17,10 @@ phase1:
   last_replies: 2
   states: 2
   group_size: 8
-  temperature: 0.7
+  temperature: 0.8
   imitation: 1
   imitate_choices: false
-  steps: 120
+  steps: 300
   learning_rate: 2e-4
   trainer:
     scale_rewards: group # the last resorts add only a few points

@@ -3,10 +3,26 @@
 source "$(dirname "$0")/../common.sh" shipment shipment_first_fit turns
 
 train long
-[ -d adapter ] || dispatchlab export long --adapter --precision fp16 -o adapter
+[ -d first_fit ] || dispatchlab export long --adapter --precision fp16 -o first_fit
 answer base "$base" easy medium
 answer warmstart long/warmstart medium
-answer phase4 adapter easy medium hard
+answer phase4 first_fit easy medium hard
+
+resorts=(--curriculum shipment_last_resorts --set val_tasks=1)
+imitate() { # output, weights, seed, steps, learning rate
+  train "$1" "${resorts[@]}" --phase warmstart --init-from "$2" \
+    --set "seed=$3" --set "warmstart.steps=$4" --set "warmstart.learning_rate=$5"
+}
+imitate taught first_fit 0 300 5e-4
+imitate settled taught/warmstart 1 200 3e-4
+train resorts "${resorts[@]}" --phase 1 --init-from settled/warmstart
+[ -d adapter ] || dispatchlab export resorts --adapter --precision fp16 -o adapter
+# The control's steps are as many as took the time of that phase.
+imitate control-begun settled/warmstart 2 120 2e-4
+imitate control control-begun/warmstart 3 35 1e-4
+answer resorts-warmstart settled/warmstart easy medium
+answer resorts-phase1 adapter easy medium hard
+answer resorts-imitation control/warmstart easy medium
 
 quick=(--curriculum shipment --profile cpu) # what `make train` runs on a CPU
 train quick "${quick[@]}"

@@ -18,7 +18,7 @@ from dispatchlab.envs.shipment.rules.simulation import Move, carry_out
 from dispatchlab.envs.shipment.rules.visibility import View
 
 _ODDS_OF_THE_LAST_RESORTS = 0.4
-"""Under a half, so that the likeliest reply, which a model that only imitates gives greedily, takes none."""
+"""Under a half, so that the likeliest reply takes none, and the choice is left to GRPO."""
 
 
 def first_fit(situation: Situation[View], wording: Wording = apology) -> str:
