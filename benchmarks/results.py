@@ -81,6 +81,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def shipment_table() -> str:
     more_imitation = {"resorts-imitation": "more imitation"}
+    teachers = _scripted("first_fit", "first_fit_exploring")
     rows = [
         *_shipment_scores("`shipment`", SHIPMENT_STAGES | OTHER_SEEDS | _controls(CONTROLS)),
         *_shipment_leads("`shipment`", "quick-phase4", {"quick-warmstart": "the warm start"} | CONTROLS),
@@ -89,9 +90,9 @@ def shipment_table() -> str:
         *_shipment_leads(
             "`shipment_last_resorts`",
             SHIPPED,
-            {"resorts-warmstart": "the warm start"} | more_imitation | _scripted("first_fit"),
+            {"resorts-warmstart": "the warm start"} | more_imitation | teachers,
         ),
-        *_shipment_scores("a script", _scripted("naive", "first_fit", "greedy")),
+        *_shipment_scores("a script", _scripted("naive") | teachers | _scripted("greedy")),
     ]
     return table(["Made by", "Player", *SHIPMENT_TIERS], rows)
 

@@ -62,7 +62,7 @@ class Staging:
 
 AS_IT_IS = Staging(MAX_SHIPMENTS, MAX_SHIPMENTS, like_training=False)
 LIKE_TRAINING = Staging(4, 2, like_training=True)
-"""Within the tiers easy and medium, which the shipped curricula train on."""
+"""Within the tiers easy and medium, which the default curriculum trains on."""
 
 
 def _like_training(task: ShipmentTask, network: Network) -> Scene:
