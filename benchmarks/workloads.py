@@ -156,6 +156,6 @@ def now() -> float:
 
 
 def alone(function: Any, *arguments: Any) -> Any:
-    """In a process of its own, so that its peak memory is its own."""
-    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as process:
+    """In a process of its own, so that its peak memory is its own. Denormals are zero, as in training."""
+    with ProcessPoolExecutor(1, get_context("spawn"), torch.set_flush_denormal, (True,)) as process:
         return process.submit(function, *arguments).result()
