@@ -1,4 +1,4 @@
-# For a short run on two cores. docs/training.md has its time.
+# For a short run on two cores. docs/speed.md has its time.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 precision: auto
 lora_rank: 16
