@@ -26,6 +26,9 @@ MODES = {"shipment": "turns", "pack_route": "steps", "courier": "steps"}
 SHIPMENT_TIERS = ("easy", "medium")
 SHIPMENT_STAGES = {"base": "base model", "quick-warmstart": "warm start", "quick-phase4": "phase 4"}
 OTHER_SEEDS = {f"seed{seed}-phase4": f"phase 4, with seed {seed}" for seed in (1, 2)}
+EVERY_STAGE = {"seed3-warmstart": "warm start"} | {
+    f"seed3-phase{each}": f"phase {each}" for each in range(1, 5)
+}
 CONTROLS = {"quick-episode": "whole episodes", "quick-imitation": "more imitation"}
 SHIPPED = "resorts-phase1"
 LAST_RESORTS_STAGES = {"resorts-warmstart": "warm start", SHIPPED: "phase 1"}
@@ -85,6 +88,7 @@ def shipment_table() -> str:
     rows = [
         *_shipment_scores("`shipment`", SHIPMENT_STAGES | OTHER_SEEDS | _controls(CONTROLS)),
         *_shipment_leads("`shipment`", "quick-phase4", {"quick-warmstart": "the warm start"} | CONTROLS),
+        *_shipment_scores("`shipment`, with seed 3", EVERY_STAGE),
         *_shipment_scores("`shipment_first_fit`", {"phase4": "phase 4"}),
         *_shipment_scores("`shipment_last_resorts`", LAST_RESORTS_STAGES | _controls(more_imitation)),
         *_shipment_leads(
@@ -140,7 +144,7 @@ def draw_curve(figure: Figure) -> None:
     figure.set_size_inches(10, 6)
     (shipment, last_resorts), (pack_route, courier) = figure.subplots(2, 2)
     for tier in SHIPMENT_TIERS:
-        _draw_scores(shipment, "shipment", tier, SHIPMENT_STAGES)
+        _draw_scores(shipment, "shipment", tier, {"base": "base"} | EVERY_STAGE)
     shipment.set(title="Shipments, from a random teacher", ylabel="score on unseen tasks", ylim=(0, 1))
     _draw_scores(last_resorts, "shipment", "medium", LAST_RESORTS_STAGES)
     last_resorts.axhline(score("shipment", "first_fit", "medium").mean, c="grey", ls="--", label="first_fit")

@@ -69,9 +69,8 @@ def test_the_readme_repeats_the_headline():
         before, after = (results.score(env, name, tier).mean for name in names)
         headline.append(f"{tier} from {before:.2f} to {after:.2f}")
     for tier in ("easy", "medium"):
-        seeds = [
-            results.score("shipment", name, tier).mean for name in ("quick-phase4", *results.OTHER_SEEDS)
-        ]
+        last_phases = ("quick-phase4", *results.OTHER_SEEDS, "seed3-phase4")
+        seeds = [results.score("shipment", name, tier).mean for name in last_phases]
         headline.append(f"{min(seeds):.2f} to {max(seeds):.2f} on {tier}")
     before, after = map(results.contest_points, results.COURIER_STAGES)
     headline.append(f"from {before:.0f} to {after:.0f} of the contest's 100 points")

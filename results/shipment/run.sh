@@ -30,6 +30,10 @@ for seed in 1 2; do
   train "seed$seed" "${quick[@]}" --set "seed=$seed"
   answer "seed$seed-phase4" "seed$seed/phase4" easy medium
 done
+train seed3 "${quick[@]}" --set seed=3
+for stage in warmstart phase{1..4}; do
+  answer "seed3-$stage" "seed3/$stage" easy medium
+done
 # The controls' steps are as many as took the time of the four phases.
 train episode "${quick[@]}" --init-from quick/warmstart --phase 1 --max-steps 25 --set phase1.steps=2500 \
   --set phase1.imitation=0 --set phase1.credit=episode --set phase1.group_size=4 --set phase1.learning_rate=2.5e-4
