@@ -21,7 +21,7 @@ from dispatchlab.envs import play
 from dispatchlab.envs.loop import chats_of
 from dispatchlab.files import cache_folder
 from dispatchlab.lm.calibration import calibrate
-from dispatchlab.lm.hardware import has_gpu, resolve_precision
+from dispatchlab.lm.hardware import denormals_as_zero, has_gpu, resolve_precision
 from dispatchlab.lm.loading import PretrainedModel
 from dispatchlab.stage import Stage
 from dispatchlab.stage_config import StageConfig
@@ -156,6 +156,11 @@ def now() -> float:
 
 
 def alone(function: Any, *arguments: Any) -> Any:
-    """In a process of its own, so that its peak memory is its own. Denormals are zero, as in training."""
-    with ProcessPoolExecutor(1, get_context("spawn"), torch.set_flush_denormal, (True,)) as process:
-        return process.submit(function, *arguments).result()
+    """In a process of its own, so that its peak memory is its own."""
+    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as process:
+        return process.submit(_as_in_training, function, *arguments).result()
+
+
+def _as_in_training(function: Any, *arguments: Any) -> Any:
+    with denormals_as_zero():
+        return function(*arguments)

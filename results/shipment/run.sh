@@ -26,12 +26,11 @@ answer resorts-imitation control/warmstart easy medium
 
 quick=(--curriculum shipment --profile cpu) # what `make train` runs on a CPU
 train quick "${quick[@]}"
-for seed in 1 2; do
+for seed in 1 2 3; do
   train "seed$seed" "${quick[@]}" --set "seed=$seed"
   answer "seed$seed-phase4" "seed$seed/phase4" easy medium
 done
-train seed3 "${quick[@]}" --set seed=3
-for stage in warmstart phase{1..4}; do
+for stage in warmstart phase{1..3}; do
   answer "seed3-$stage" "seed3/$stage" easy medium
 done
 # The controls' steps are as many as took the time of the four phases.
